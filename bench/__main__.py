@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import zernike_gpu as zg
-from zernike_gpu.workers import usable_cores
+from zernike_gpu.core.cores import usable_cores
 
 from . import cohort, engine, studies
 from .inputs import Inputs

@@ -10,8 +10,8 @@ import pyarrow.csv
 
 import zernike_gpu as zg
 from zernike_gpu.benchmark import disagreement, seconds
-from zernike_gpu.cohort.reading import read_scan
-from zernike_gpu.cohort.recipe import Recipe, Scan
+from zernike_gpu.pipeline.reading import read_scan
+from zernike_gpu.pipeline.recipe import Recipe, Scan
 
 from . import peers
 from .inputs import Inputs

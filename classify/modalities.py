@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from zernike_gpu.cohort.regions import pairs_among, split_side
+from zernike_gpu.core.regions import pairs_among, split_side
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.kernels.device import HostArray
 

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from zernike_gpu.core.ids import identify, in_time, person_key, visit_key
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.tables import MISSING, Table, read_table
 from zernike_gpu.kernels.device import HostArray
-
-from .ids import identify, in_time, visit_name
 
 ID_COLUMNS = ("subject", "participant_id", "subject_id", "ptid", "id", "participant", "oasisid")
 _VISIT_COLUMNS = ("session", "session_id", "visit", "viscode2", "viscode")
@@ -42,9 +41,10 @@ def _rows_of(table: Table, id_column: str | None) -> list[Row]:
         if not name:
             raise table.fault(index, column, "is empty; name the subject, or delete the row")
         person, visit = identify(name)
+        person, visit = person_key(person), visit and visit_key(visit)
         session = "" if session.lower() in MISSING else session
         rows.append(
-            Row(name, person, visit or (session and visit_name(session)) or None, (index,), session)
+            Row(name, person, visit or (session and visit_key(session)) or None, (index,), session)
         )
     return rows
 
@@ -211,7 +211,7 @@ class People:
 
 def _one_visit(rows: list[Row], wanted: str | None) -> Row | None:
     if wanted not in (None, "first", "last"):
-        rows = [row for row in rows if row.visit == visit_name(wanted or "")]
+        rows = [row for row in rows if row.visit == visit_key(wanted or "")]
     if len(rows) <= 1:
         return rows[0] if rows else None
     visits = [row.visit or "" for row in rows]

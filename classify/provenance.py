@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from zernike_gpu.cohort.regions import split_side
+from zernike_gpu.core.regions import split_side
 from zernike_gpu.errors import FileError
+from zernike_gpu.features.pet.tracers import ANY
 from zernike_gpu.formats.files import read_text, reading, sidecar_of
 from zernike_gpu.formats.tables import Table
-from zernike_gpu.pet.tracers import ANY
 
 from .modalities import kind_of
 

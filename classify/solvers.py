@@ -9,13 +9,13 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
+from zernike_gpu.core.cores import usable_cores
 from zernike_gpu.errors import DeviceError, SettingsError
 from zernike_gpu.kernels.device import CPU, Array, Device, HostArray
 from zernike_gpu.kernels.intercept import TIE, settle
 from zernike_gpu.kernels.samples import Samples
 from zernike_gpu.kernels.selection import select_device
 from zernike_gpu.kernels.svm import fit_svms
-from zernike_gpu.workers import usable_cores
 
 Solver: TypeAlias = Literal["batched", "cuml", "sklearn"]
 

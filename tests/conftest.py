@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,15 @@ from zernike_gpu.kernels.device import CPU
 from zernike_gpu.kernels.selection import gpu_obstacle, select_device
 
 from .support.host_gpu import HostGpu
+
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-sync",
+    "--disable-background-networking",
+    "--disable-component-update",
+]
 
 
 @pytest.fixture
@@ -54,3 +64,16 @@ def launches(gpu, monkeypatch):
 
     monkeypatch.setattr(gpu, "launch", spy)
     return seen
+
+
+@pytest.fixture
+def browser():
+    """A page in Chromium, offline. Open a file in it with `goto(path.as_uri())`."""
+    from playwright.sync_api import sync_playwright
+
+    if not (path := shutil.which("chromium")):
+        pytest.skip("there is no chromium on PATH")
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
+        yield chromium.new_page(offline=True)
+        chromium.close()

@@ -1,5 +1,3 @@
-from .cohort.api import extract as extract
-from .cohort.rebuilding import reconstruct as reconstruct
 from .errors import DeviceError as DeviceError
 from .errors import FileError as FileError
 from .errors import SettingsError as SettingsError
@@ -8,6 +6,8 @@ from .errors import ZernikeError as ZernikeError
 from .estimators import DqdaClassifier as DqdaClassifier
 from .estimators import SvmClassifier as SvmClassifier
 from .estimators import ZernikeDescriptors as ZernikeDescriptors
+from .features.texture.api import TEXTURE_FEATURES as TEXTURE_FEATURES
+from .features.texture.api import texture_features as texture_features
 from .kernels.selection import select_device as select_device
 from .moments.api import GeometricMoments as GeometricMoments
 from .moments.api import ZernikeMoments as ZernikeMoments
@@ -16,12 +16,12 @@ from .moments.api import descriptors as descriptors
 from .moments.api import geometric_moments as geometric_moments
 from .moments.api import zernike_moments as zernike_moments
 from .moments.reconstruction import Reconstruction as Reconstruction
-from .reports.qc import quality_report as quality_report
+from .pipeline.api import extract as extract
+from .qc.report import quality_report as quality_report
+from .rebuilding.api import reconstruct as reconstruct
 from .shapes.mask import Mask as Mask
 from .shapes.mending import repair as repair
 from .shapes.mesh import Mesh as Mesh
 from .shapes.mesh import MeshBatch as MeshBatch
-from .texture.api import TEXTURE_FEATURES as TEXTURE_FEATURES
-from .texture.api import texture_features as texture_features
 
 __version__: str

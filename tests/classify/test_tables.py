@@ -11,12 +11,12 @@ import zernike_gpu as zg
 from zernike_gpu.classify import predict, run_study
 from zernike_gpu.classify.cohort import Cohort, Question
 from zernike_gpu.classify.contrasts import find_contrasts
-from zernike_gpu.classify.ids import identify, in_time
 from zernike_gpu.classify.modalities import find_sets
 from zernike_gpu.classify.provenance import settings_of
-from zernike_gpu.cohort.recipe import Recipe
+from zernike_gpu.core.ids import identify, in_time
 from zernike_gpu.formats.tables import read_table
 from zernike_gpu.moments.settings import Settings
+from zernike_gpu.pipeline.recipe import Recipe
 
 from ..support.studies import brain, extract, read, run, save
 

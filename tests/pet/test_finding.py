@@ -5,7 +5,7 @@ import pytest
 from nibabel.affines import from_matvec
 
 from zernike_gpu.errors import FileError, SettingsError
-from zernike_gpu.pet.tracers import tracer_name
+from zernike_gpu.features.pet.tracers import tracer_name
 
 from . import heads
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from zernike_gpu.errors import FileError
-from zernike_gpu.pet.timing import frame_weights
-from zernike_gpu.pet.tracers import Window
+from zernike_gpu.features.pet.timing import frame_weights
+from zernike_gpu.features.pet.tracers import Window
 
 from . import heads
 

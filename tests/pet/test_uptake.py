@@ -5,8 +5,8 @@ import pytest
 from nibabel.affines import from_matvec
 
 from zernike_gpu.errors import FileError, SettingsError
-from zernike_gpu.pet.feature import from_options
-from zernike_gpu.pet.images import Image
+from zernike_gpu.features.pet.feature import from_options
+from zernike_gpu.features.pet.images import Image
 
 from ..support import studies
 from . import heads

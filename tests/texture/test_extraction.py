@@ -10,8 +10,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import zernike_gpu as zg
-from zernike_gpu.cohort.recipe import Scan
-from zernike_gpu.texture.feature import from_options, patch_slices
+from zernike_gpu.features.texture.feature import from_options, patch_slices
+from zernike_gpu.pipeline.recipe import Scan
 
 from ..support import studies
 from ..support.studies import save

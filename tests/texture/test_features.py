@@ -7,7 +7,7 @@ from scipy import ndimage
 from skimage.feature import graycomatrix, graycoprops
 
 import zernike_gpu as zg
-from zernike_gpu.texture import api
+from zernike_gpu.features.texture import api
 
 from . import oracles
 

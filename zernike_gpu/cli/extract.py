@@ -91,10 +91,10 @@ def extract(
       zernike-gpu extract $SUBJECTS_DIR -o features.csv
       zernike-gpu extract labels/ --region hippocampus=1+2 -o features.csv
     """
-    from zernike_gpu.cohort.extraction import Resources, run_extraction
-    from zernike_gpu.cohort.outputs import Outputs
-    from zernike_gpu.cohort.recipe import Recipe
     from zernike_gpu.moments.settings import Settings
+    from zernike_gpu.pipeline.extraction import Resources, run_extraction
+    from zernike_gpu.pipeline.outputs import Outputs
+    from zernike_gpu.pipeline.recipe import Recipe
 
     start = perf_counter()
     moments = Settings(order, options.scale_of(scale), precision, mode)

@@ -18,8 +18,8 @@ def info() -> None:
     Example:
       zernike-gpu info
     """
+    from zernike_gpu.core.cores import usable_cores
     from zernike_gpu.kernels.selection import gpu_obstacle, select_device
-    from zernike_gpu.workers import usable_cores
 
     obstacle = gpu_obstacle()
     print(f"zernike-gpu {__version__}, Python {platform.python_version()}, {platform.platform()}")

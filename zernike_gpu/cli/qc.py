@@ -29,7 +29,7 @@ def qc(
     Example:
       zernike-gpu qc features.csv
     """
-    from zernike_gpu.reports.qc import quality_report
+    from zernike_gpu.qc.report import quality_report
 
     with terminal.progress_bar("scans") as progress:
         ranking = quality_report(table, output, show=show, progress=progress)

@@ -57,7 +57,7 @@ def reconstruct(
       zernike-gpu reconstruct $SUBJECTS_DIR/bert --region left_hippocampus -o rebuilt.nii.gz
       zernike-gpu reconstruct hippocampus.ply --component 19,9 -o lobes.ply -o lobes.png
     """
-    from zernike_gpu.cohort import rebuilding
+    from zernike_gpu.rebuilding import api as rebuilding
 
     pair: Any = component
     # Also as it is written in a column's name, such as hippocampus_zernike_19_9.

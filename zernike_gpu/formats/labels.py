@@ -7,14 +7,13 @@ from math import prod
 
 import numpy as np
 
+from zernike_gpu.core.regions import LAYER
 from zernike_gpu.errors import FileError
 from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.shapes.mask import Mask, cropped
 
 from .volumes import Volume
 
-LAYER = 1 << 32
-"""Added to a label once per layer of a Slicer segmentation, whose layers reuse values."""
 MOST_RUNS = 50_000_000
 _NEAR = 1e-3  # How far rounding may have moved a label that was stored as a float.
 _FEW = 8  # Up to so many labels, searching a chunk for their bytes is quicker than decoding it.

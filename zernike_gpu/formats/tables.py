@@ -96,6 +96,10 @@ class Table:
             raise self.fault(row, name, "is not a number; write digits only, or leave it empty")
         return _floats(column)
 
+    def matrix(self, names: Sequence[str]) -> HostArray:
+        """These columns as `numbers` gives them, side by side."""
+        return np.column_stack([np.empty((len(self), 0)), *map(self.numbers, names)])
+
     def _with_plain_digits(self, name: str, column: Any) -> Any:
         """Without thousands separators or decimal commas. 1,520 alone could be either."""
 
@@ -145,10 +149,18 @@ def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
         return Table(path, {name: column for name, column in zip(names, columns) if name}, lines)
 
 
+def frame_table(frame: Any, name: str) -> Table:
+    """A DataFrame, which messages call by this name."""
+    return _arrow_table(Path(name), pa.Table.from_pandas(frame.rename(columns=str)))
+
+
 def _read_parquet(path: Path) -> Table:
     import pyarrow.parquet as pq
 
-    table = pq.read_table(path)
+    return _arrow_table(path, pq.read_table(path))
+
+
+def _arrow_table(path: Path, table: Any) -> Table:
     columns = {name: table[name].cast(pa.string()).fill_null("") for name in table.column_names}
     return Table(path, columns, list(range(1, len(table) + 1)))
 

@@ -1,0 +1,1 @@
+"""The families of features that `extract` measures."""

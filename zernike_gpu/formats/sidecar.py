@@ -1,0 +1,149 @@
+"""What `extract` says about a table: in a file beside it, or in a DataFrame's `attrs`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from zernike_gpu.core.columns import Column, Role, parse_name
+from zernike_gpu.core.regions import definitions_of
+from zernike_gpu.errors import FileError
+
+from .files import sidecar_of
+from .records import as_record, read_json
+
+TABLE_FORMAT = 2
+"""The version of a table's columns and of its sidecar."""
+_KIND = "a table's sidecar"
+
+
+@dataclass(frozen=True)
+class ColumnGroup:
+    """Columns that differ only in their quantity, so that a sidecar says the rest once."""
+
+    family: str
+    modality: str
+    region: str | None
+    side: str | None
+    role: Role
+    block: str
+    settings: dict[str, Any]
+    quantities: dict[str, str]  # by the column's name
+
+
+@dataclass(frozen=True)
+class Source:
+    """The call that made a table, by which `qc` finds its files again."""
+
+    inputs: list[str]
+    bids: str | None
+    segmentation: str | None
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sidecar:
+    format_version: int = 1
+    program: str = "zernike-gpu"
+    program_version: str = ""
+    device: str = ""
+    settings: dict[str, Any]
+    source: Source | None = None
+    rows: int = 0
+    failures: int = 0
+    notes: list[str] = field(default_factory=list)
+    regions: list[str] = field(default_factory=list)
+    pairs: dict[str, list[str]] = field(default_factory=dict)
+    columns: list[ColumnGroup] = field(default_factory=list)
+
+
+def grouped(columns: Iterable[Column]) -> list[ColumnGroup]:
+    """For a sidecar."""
+
+    def shared(column: Column) -> ColumnGroup:
+        return ColumnGroup(
+            family=column.family,
+            modality=column.modality,
+            region=column.region,
+            side=column.side,
+            role=column.role,
+            block=column.block,
+            settings=dict(column.settings or {}),
+            quantities={},
+        )
+
+    return [
+        replace(group, quantities={column.name: column.quantity for column in members})
+        for group, members in groupby(columns, shared)
+    ]
+
+
+def read_sidecar(table: Path) -> Sidecar | None:
+    """The one beside this table, if there is one."""
+    path = sidecar_of(table)
+    return checked_sidecar(read_json(path, _KIND), path) if path.exists() else None
+
+
+def checked_sidecar(plain: Any, origin: str | Path) -> Sidecar:
+    version = plain.get("format_version") if isinstance(plain, dict) else None
+    if isinstance(version, int) and version > TABLE_FORMAT:
+        raise FileError(f"{origin}: it is from a newer zernike-gpu; upgrade this one")
+    sidecar = as_record(plain, Sidecar, origin, _KIND)
+    if sidecar.format_version <= 1:
+        as_record(sidecar.settings, _Format1Settings, origin, _KIND)
+    return sidecar
+
+
+def meanings(names: Iterable[str], sidecar: Sidecar | None) -> dict[str, Column]:
+    """What these columns mean: as the sidecar says, or else by their names, or else nothing."""
+    stated = {
+        name: Column(
+            name=name,
+            family=group.family,
+            modality=group.modality,
+            region=group.region,
+            quantity=quantity,
+            role=group.role,
+            block=group.block,
+            settings=group.settings,
+        )
+        for group in (sidecar.columns if sidecar else ())
+        for name, quantity in group.quantities.items()
+    }
+    found = {name: column for name in names if (column := stated.get(name) or parse_name(name))}
+    if sidecar and sidecar.format_version <= 1:
+        return {
+            name: replace(column, settings=_format_1_settings(sidecar.settings, column))
+            for name, column in found.items()
+        }
+    return found
+
+
+@dataclass(frozen=True)
+class _Format1Settings:
+    """Those that are looked into, rather than only compared."""
+
+    regions: list[str] = field(default_factory=list)
+    pet_region: list[str] = field(default_factory=list)
+    pet_window: dict[str, list[float]] = field(default_factory=dict)
+
+
+_OF_REGIONS = ("threshold", "split_sides", "close_holes")
+_FORMAT_1_SETTINGS = {
+    "shape": ("order", "scale", "precision", "mode", *_OF_REGIONS),
+    "volume": _OF_REGIONS,
+    "texture": ("texture", *_OF_REGIONS),
+    "pet": ("pet_reference", "register_pet"),
+}
+
+
+def _format_1_settings(settings: dict[str, Any], column: Column) -> dict[str, Any]:
+    """Format 1 gives the settings of a whole table. These are the ones that bear on a column."""
+    own = {name: settings.get(name) for name in _FORMAT_1_SETTINGS[column.family]}
+    option = "regions"
+    if column.family == "pet":
+        option, windows = "pet_region", settings.get("pet_window", {})
+        own["pet_window"] = windows.get(column.modality, windows.get("*"))
+    own[option] = definitions_of(column.region or "", settings.get(option, []))
+    return own

@@ -1,0 +1,1 @@
+"""Finding scans in FreeSurfer and BIDS folders, manifests and loose files."""

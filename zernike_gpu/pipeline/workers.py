@@ -1,0 +1,129 @@
+"""Worker processes whose death costs one task, and is blamed on that task.
+
+The standard pools do not fit: one dead process breaks them whole, they re-run the caller's script,
+they outlive a killed parent, and a Dask worker may not start them. These are plain subprocesses
+that exchange pickles with their parent over pipes, and end when it does.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, Self
+
+from zernike_gpu.errors import ZernikeError
+
+_ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
+)
+_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+
+
+class WorkerDied(Exception):
+    """The process that had this task ended without an answer."""
+
+
+class Workers:
+    """`count` processes, which start at once."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._threads = ThreadPoolExecutor(count, "zernike-gpu")
+        self._lock = threading.Lock()
+        self._closed = False
+        self._all: set[subprocess.Popen[bytes]] = set()
+        self._idle: SimpleQueue[tuple[subprocess.Popen[bytes] | None, bool]] = SimpleQueue()
+        for _ in range(count):
+            self._idle.put((self._start(), False))
+
+    def submit(self, function: Callable[..., Any], *args: Any) -> Future[Any]:
+        return self._threads.submit(self._call, function, args)
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        with self._lock:
+            if self._closed:
+                raise WorkerDied("the run was stopped")
+            process = subprocess.Popen(
+                [sys.executable, "-c", _START, *sys.path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | _ONE_THREAD,
+                start_new_session=True,  # Ctrl-C is for the parent to handle.
+            )
+            self._all.add(process)
+            return process
+
+    def _call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        task = pickle.dumps((function, args))
+        process, greeted = self._idle.get()
+        try:
+            process = process or self._start()
+            assert process.stdin
+            assert process.stdout
+            try:
+                greeted = greeted or pickle.load(process.stdout)
+                process.stdin.write(task)
+                process.stdin.flush()
+                result, error = pickle.load(process.stdout)
+            except (EOFError, OSError, pickle.UnpicklingError):
+                status, process, started, greeted = self._end(process), None, greeted, False
+                if not started and status > 0:
+                    raise ZernikeError(
+                        "worker processes cannot start, as shown above; reinstall zernike-gpu"
+                    ) from None
+                raise WorkerDied(
+                    f"signal {-status}" if status < 0 else f"status {status}"
+                ) from None
+        finally:
+            self._idle.put((process, greeted))
+        if error:
+            raise error
+        return result
+
+    def _end(self, process: subprocess.Popen[bytes]) -> int:
+        with suppress(OSError), process:  # which closes its pipes
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(1)  # A failing one may close them a moment before it has a status.
+            process.kill()
+        self._all.discard(process)
+        return process.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._closed = True
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for process in list(self._all):
+            process.kill()
+        self._threads.shutdown()
+        for process in list(self._all):
+            self._end(process)
+
+
+def serve() -> None:
+    """A worker's life."""
+    answers = os.fdopen(os.dup(1), "wb", buffering=0)
+    os.dup2(2, 1)  # Whatever a library prints must not land among the answers.
+
+    def send(message: object) -> None:
+        view = memoryview(pickle.dumps(message))
+        while view:
+            view = view[answers.write(view) :]
+
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # The parent has gone.
+        send(True)
+        while True:
+            function, args = pickle.load(sys.stdin.buffer)
+            try:
+                result = function(*args)
+            except Exception as error:
+                send((None, error))
+            else:
+                send((result, None))

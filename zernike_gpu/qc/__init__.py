@@ -1,0 +1,1 @@
+"""Finding faulty segmentations in a table of features."""

@@ -1,0 +1,162 @@
+"""How unusual each row of a table is. Scores are robust standard deviations from the median."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from zernike_gpu.core.regions import pairs_among
+from zernike_gpu.errors import FileError
+from zernike_gpu.formats.tables import Table
+from zernike_gpu.kernels.device import HostArray
+
+KINDS = ("shape", "volume", "asymmetry", "missing", "slices", "cavity")
+UNUSUAL = 5.0
+"""A score from which a subject is worth a look."""
+NOTABLE = 3.0
+"""A score from which a check is named in the reason."""
+FEWEST = 3
+"""Values, for any to be called unusual."""
+
+_FEATURE = re.compile(r"(.+)_(?:(zernike_\d+_\d+)|volume_mm3)")
+_SD_PER_MAD = 1.4826  # In a normal distribution.
+_CORE = 0.85  # The share of shapes that define what is usual.
+_RIDGE = 0.3  # Added to each standardised descriptor's variance.
+_MOST_TOLD = 3
+
+
+class Check(NamedTuple):
+    kind: str
+    region: str
+    scores: HostArray  # by row; NaN where it does not apply
+    told: Callable[[int], str]  # a row's finding, in words
+
+
+class Ranking(NamedTuple):
+    """By row of the table."""
+
+    scores: HostArray  # the highest of any check
+    regions: list[str | None]  # of that check
+    reasons: list[str]
+    by_kind: dict[str, HostArray]
+
+
+def deviations(values: HostArray, least_spread: float | HostArray) -> HostArray:
+    """From the median. Without `least_spread`, a trifle would stand out where most are equal."""
+    if np.isfinite(values).sum() < FEWEST:
+        return np.full(values.shape, np.nan)
+    offsets = values - np.nanmedian(values, axis=0)
+    spread = _SD_PER_MAD * np.nanmedian(abs(offsets), axis=0)
+    return np.asarray(offsets / np.maximum(spread, least_spread))
+
+
+def shape_scores(descriptors: HostArray) -> HostArray:
+    """From each row's Mahalanobis distance to the most ordinary rows, itself left out."""
+    whole = np.isfinite(descriptors).all(1)
+    distances = np.full(len(descriptors), np.nan)
+    if whole.sum() >= FEWEST:
+        roots = np.sqrt(abs(descriptors[whole]))  # Norms are skewed, and their roots much less.
+        standard = deviations(roots, 1e-3 * np.median(roots.max(1)) or 1)
+        squares = (standard**2).sum(1)
+        for _ in range(3):
+            core = squares <= np.quantile(squares, _CORE)
+            centred = standard - standard[core].mean(0)
+            scatter = centred[core].T @ centred[core]
+            scatter += _RIDGE * core.sum() * np.eye(len(scatter))
+            squares = (centred @ np.linalg.inv(scatter) * centred).sum(1)
+            # Take each row of the core out of its mean and scatter, by Sherman and Morrison.
+            farther = core.sum() / (core.sum() - 1)
+            squares[core] *= farther**2 / (1 - farther * squares[core])
+        distances[whole] = np.log(squares + 1e-9)
+    return deviations(distances, 0.2)
+
+
+def features_in(table: Table) -> dict[str, list[str]]:
+    """Each region's descriptors, if it has any. The mean of a pair is no region."""
+    regions: dict[str, list[str]] = defaultdict(list)
+    for column in table.columns:
+        if found := _FEATURE.fullmatch(column):
+            regions[found[1]] += [column] * bool(found[2])
+    if not regions:
+        raise FileError(
+            f"{table.path}: it has no column of shape or volume, such as roi_volume_mm3; give a "
+            "table that `zernike-gpu extract` wrote with either among its --features"
+        )
+    means = {name for name in pairs_among([*regions]) if f"{name}_qc_pieces" not in table.columns}
+    return {name: columns for name, columns in regions.items() if name not in means}
+
+
+def table_checks(table: Table, regions: dict[str, list[str]]) -> Iterator[Check]:
+    volumes = {}
+    for region, columns in regions.items():
+        if (column := f"{region}_volume_mm3") in table.columns:
+            own = table.numbers(column)
+            volumes[region] = np.where(own > 0, own, np.nan)
+            yield _volume(region, volumes[region])
+        if columns:
+            yield _shape(region, np.column_stack([*map(table.numbers, columns)]))
+        yield _missing(region, volumes[region] if region in volumes else table.numbers(columns[0]))
+    for pair, (left, right) in pairs_among([*volumes]).items():
+        yield _asymmetry(pair, volumes[left], volumes[right])
+
+
+def _median(values: HostArray) -> float:
+    return float(np.nanmedian(values)) if np.isfinite(values).any() else np.nan
+
+
+def _shape(region: str, descriptors: HostArray) -> Check:
+    return Check("shape", region, shape_scores(descriptors), lambda _: "has an unusual shape")
+
+
+def _volume(region: str, volumes: HostArray) -> Check:
+    usual = _median(volumes)
+    return Check(
+        *("volume", region, abs(deviations(np.log(volumes), 0.03))),
+        lambda row: f"has {volumes[row] / usual:.0%} of the median volume",
+    )
+
+
+def _asymmetry(pair: str, left: HostArray, right: HostArray) -> Check:
+    return Check(
+        *("asymmetry", pair, abs(deviations(np.log(right / left), 0.03))),
+        lambda row: f"is {right[row] / left[row]:.2f} times as large on the right as on the left",
+    )
+
+
+def _missing(region: str, values: HostArray) -> Check:
+    """The root of the odds that another row has the region: high only where nearly all do."""
+    lacking = np.isnan(values)
+    odds = (~lacking).sum() / (max(lacking.sum() - 1, 0) + 0.05)
+    return Check("missing", region, np.where(lacking, odds**0.5, np.nan), lambda _: "is missing")
+
+
+def slices_check(region: str, spacings: HostArray) -> Check:
+    usual = _median(spacings)
+    return Check(
+        *("slices", region, deviations(np.log(spacings), 0.15)),
+        lambda row: f"has slices {spacings[row]:.2g} mm apart, against a median of {usual:.2g}",
+    )
+
+
+def cavity_check(region: str, shares: HostArray) -> Check:
+    return Check(
+        *("cavity", region, deviations(shares, 0.004)), lambda row: f"is {shares[row]:.1%} hollow"
+    )
+
+
+def rank(checks: Sequence[Check]) -> Ranking:
+    scores = np.array([check.scores for check in checks]).clip(0)
+    highest = np.argsort(-scores, axis=0, kind="stable")[:_MOST_TOLD]  # NaN goes last.
+    regions: list[str | None] = []
+    reasons = []
+    tops = np.take_along_axis(scores, highest, 0)
+    for row, (which, own) in enumerate(zip(highest.T.tolist(), tops.T.tolist())):
+        regions.append(checks[which[0]].region if own[0] >= 0 else None)
+        told = [(checks[i], score) for i, score in zip(which, own) if score >= NOTABLE]
+        reason = "; ".join(f"{c.region} {c.told(row)} ({score:.1f})" for c, score in told)
+        reasons.append(reason or ("nothing stands out" if own[0] >= 0 else "too few to compare"))
+    kinds = np.array([check.kind for check in checks])
+    by_kind = {kind: np.fmax.reduce(scores[kinds == kind]) for kind in KINDS if kind in kinds}
+    return Ranking(tops[0], regions, reasons, by_kind)

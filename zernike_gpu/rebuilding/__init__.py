@@ -1,0 +1,1 @@
+"""Rebuilding a shape from its moments."""
