@@ -1,7 +1,7 @@
 """An NVIDIA GPU through CuPy. This is the only module that imports it."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from math import prod
 from typing import Any
@@ -64,11 +64,6 @@ class Cuda(Gpu):
             return pinned
 
         return wait
-
-    def concatenate(self, arrays: Sequence[Array], dtype: DTypeLike) -> Array:
-        if all(map(on_host, arrays)):
-            return super().concatenate(arrays, dtype)
-        return cupy.concatenate([cupy.asarray(array, dtype).ravel() for array in arrays])
 
     def _staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
         if prod(shape) * np.dtype(dtype).itemsize <= _SMALL:

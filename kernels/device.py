@@ -12,12 +12,14 @@ Array: TypeAlias = Any
 """A NumPy or CuPy array."""
 HostArray: TypeAlias = NDArray[Any]
 
+_HOST_TYPES = (np.ndarray, np.generic)
+
 BLOCK = 256
 """Threads per block, in every kernel."""
 
 
 def on_host(array: Array) -> bool:
-    return isinstance(array, np.ndarray)
+    return isinstance(array, _HOST_TYPES)
 
 
 def to_host(array: Array) -> HostArray:
@@ -99,6 +101,11 @@ class Gpu(Device):
 
     kind = "cuda"
     crop_above = 1 << 18  # Sending a small mask whole is quicker than finding its box.
+
+    def concatenate(self, arrays: Sequence[Array], dtype: DTypeLike) -> Array:
+        if all(map(on_host, arrays)):
+            return super().concatenate(arrays, dtype)
+        return self.xp.concatenate([self.xp.asarray(array, dtype).ravel() for array in arrays])
 
     def launch(self, file: str, kernel: str, grid: tuple[int, ...], *args: Array | int) -> None:
         """Queue `kernel` of `file`.cu on `grid` blocks. Integers arrive as 64 bits."""

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from zernike_gpu.kernels import selection
 from zernike_gpu.kernels.device import CPU
-from zernike_gpu.kernels.selection import gpu_obstacle, select_device
 
 from .support.host_gpu import HostGpu
 
@@ -23,7 +23,7 @@ CHROMIUM_FLAGS = [
 @pytest.fixture
 def gpu():
     """The real GPU where there is one, and otherwise the kernels' source on the host."""
-    return HostGpu() if gpu_obstacle() else select_device("cuda")
+    return HostGpu() if selection.gpu_obstacle() else selection.select_device("cuda")
 
 
 @pytest.fixture(params=["twins", "kernels"])
@@ -32,8 +32,21 @@ def device(request):
 
 
 @pytest.fixture
-def cupy():
-    if obstacle := gpu_obstacle():
+def cupy(gpu, monkeypatch):
+    """CuPy or its stand-in. With this fixture, the devices "cuda" and "auto" are `gpu`."""
+    if isinstance(gpu, HostGpu):
+        monkeypatch.setattr(selection, "_driver_version", lambda: 13)
+        monkeypatch.setattr(selection, "find_spec", lambda name: gpu.xp)
+        monkeypatch.setattr(selection, "_current_gpu", lambda: gpu)
+        selection.gpu_obstacle.cache_clear()
+    yield gpu.xp
+    selection.gpu_obstacle.cache_clear()
+
+
+@pytest.fixture
+def real_cupy():
+    """For what the host shim cannot stand in for."""
+    if obstacle := selection.gpu_obstacle():
         pytest.skip(f"needs a GPU: {obstacle.reason}")
     import cupy
 

@@ -124,7 +124,7 @@ def test_overflow_fails_on_either_device(device, rng):
         assert not svm_grid(data("one", rng) * 1e200, Y, 1e200, device=device).converged.any()
 
 
-def test_cuml_agrees_with_the_batched_solver(cupy, rng, weights):
+def test_cuml_agrees_with_the_batched_solver(real_cupy, rng, weights):
     pytest.importorskip("cuml")
     X = data("overlapping", rng)
     ours, theirs = (svm_grid(X, Y, CS, weights, solver) for solver in ("batched", "cuml"))

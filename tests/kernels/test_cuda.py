@@ -36,7 +36,7 @@ def test_nvrtc_compiles_every_kernel(file, architecture):
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck", "initcheck"])
-def test_compute_sanitizer_is_clean(cupy, tool):
+def test_compute_sanitizer_is_clean(real_cupy, tool):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer, from the CUDA toolkit")
     command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]

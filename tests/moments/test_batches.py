@@ -105,11 +105,11 @@ def test_cupy_arrays_work_on_either_device(cupy, rng, meshes, masks):
     assert (moved_masks[-1].array.get() == large.array).all()
 
 
-def test_a_small_card_gives_the_same_result(cupy, rng):
+def test_a_small_card_gives_the_same_result(real_cupy, rng):
     """Noise has many more triangles than batches are planned for, so these also overflow."""
     masks = [zg.Mask(rng.random((40, 40, 40)) < 0.5) for _ in range(40)]
     expected = zg.descriptors(masks, device="cuda")
-    pool = cupy.get_default_memory_pool()
+    pool = real_cupy.get_default_memory_pool()
     pool.free_all_blocks()
     pool.set_limit(size=pool.total_bytes() + 100 * 2**20)
     try:

@@ -2,7 +2,9 @@
 // coroutine that runs until its next barrier, in rising order in even blocks and in falling order
 // in odd ones, so that a missing barrier gives wrong answers every time.
 #define _XOPEN_SOURCE 700
+#undef _FORTIFY_SOURCE  // It would refuse jumps between stacks.
 #include <math.h>
+#include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <ucontext.h>
@@ -35,15 +37,33 @@ inline int __ffsll(long long x) { return __builtin_ffsll(x); }
 namespace shim {
 
 constexpr int MOST_THREADS = 1024, STACK = 1 << 16;
-static ucontext_t scheduler, threads[MOST_THREADS];
+static jmp_buf scheduler, threads[MOST_THREADS];
 static bool running[MOST_THREADS];
 alignas(16) static char stacks[MOST_THREADS][STACK];
 static void (*body)();
 static const long long* arguments;
 
+// Unlike swapcontext, this makes no system call.
+__attribute__((noinline)) static void jump(jmp_buf from, jmp_buf to) {
+  if (!_setjmp(from)) _longjmp(to, 1);
+}
+
+// A thread serves every block of every launch.
 static void thread_main() {
-  body();
-  running[threadIdx.x] = false;
+  for (;;) {
+    jump(threads[threadIdx.x], scheduler);
+    body();
+    running[threadIdx.x] = false;
+  }
+}
+
+__attribute__((noinline)) static void start_thread(int i) {
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack.ss_sp = stacks[i], context.uc_stack.ss_size = STACK, context.uc_link = nullptr;
+  makecontext(&context, thread_main, 0);
+  threadIdx.x = i;
+  if (!_setjmp(scheduler)) setcontext(&context);
 }
 
 // Every argument is a pointer or a 64-bit integer.
@@ -61,18 +81,12 @@ int arity(void (*)(Parameter...)) { return sizeof...(Parameter); }
 
 // False if some threads left the block while others waited at a barrier.
 static bool run_block(int count, bool falling) {
-  for (int i = 0; i < count; i++) {
-    getcontext(threads + i);
-    threads[i].uc_stack.ss_sp = stacks[i], threads[i].uc_stack.ss_size = STACK;
-    threads[i].uc_link = &scheduler;
-    makecontext(threads + i, thread_main, 0);
-    running[i] = true;
-  }
+  for (int i = 0; i < count; i++) running[i] = true;
   for (;;) {
     int waiting = 0;
     for (int i = 0; i < count; i++) {
       threadIdx.x = falling ? count - 1 - i : i;
-      swapcontext(&scheduler, threads + threadIdx.x);
+      jump(scheduler, threads[threadIdx.x]);
       waiting += running[threadIdx.x];
     }
     if (waiting < count) return waiting == 0;
@@ -80,17 +94,22 @@ static bool run_block(int count, bool falling) {
 }
 
 static bool run_grid(Index grid, int count) {
+  static bool started = false;
+  if (!started)
+    for (int i = 0; i < count; i++) start_thread(i);
+  started = false;  // A failed block leaves threads at its barrier.
   gridDim = grid;
   for (blockIdx.z = 0; blockIdx.z < grid.z; blockIdx.z++)
     for (blockIdx.y = 0; blockIdx.y < grid.y; blockIdx.y++)
       for (blockIdx.x = 0; blockIdx.x < grid.x; blockIdx.x++)
         if (!run_block(count, blockIdx.x % 2)) return false;
+  started = true;
   return true;
 }
 
 }  // namespace shim
 
-inline void __syncthreads() { swapcontext(shim::threads + threadIdx.x, &shim::scheduler); }
+inline void __syncthreads() { shim::jump(shim::threads[threadIdx.x], shim::scheduler); }
 
 // Returns 0, or 1 for a wrong number of arguments, or 2 for a barrier that not all threads reach.
 #define EXPORT(...)                                                                            \
