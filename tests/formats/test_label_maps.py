@@ -116,7 +116,7 @@ def test_every_storage_gives_the_same_row(tmp_path, name):
 
 
 def test_analyze_has_voxel_sizes_and_no_sides(tmp_path):
-    nib.Spm2AnalyzeImage(VOXELS, np.diag([1, 2, 3, 1])).to_filename(tmp_path / "old.img")
+    nib.AnalyzeImage(VOXELS, np.diag([1, 2, 3, 1])).to_filename(tmp_path / "old.img")
     table = extract(tmp_path, regions="a=3")
     assert table.a_volume_mm3.tolist() == [6 * (VOXELS == 3).sum()]
     with pytest.raises(zg.FileError, match="does not say which side is left"):
@@ -213,7 +213,8 @@ BROKEN = {
     "infinite.nii": (nifti(np.where(VOXELS == 1, np.inf, VOXELS)), "not labels"),
     "flat.nii": (rewritten(lambda data: data[:280] + bytes(16) + data[296:]), "give voxels a vol"),
     "alone.hdr": (rewritten(lambda data: data[:348]), r"alone\.img: No such file"),
-    "notes.xyz": (rewritten(bytes), "format is unknown"),
+    "notes.xyz": (rewritten(lambda data: b"not an image"), "format is unknown"),
+    "misnamed.xyz": (rewritten(bytes), r"end its name with \.nii"),
 }
 
 

@@ -1,29 +1,29 @@
 """What every reader and writer shares: file names, text, and errors that name the file."""
 
 import os
+import secrets
 import zlib
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from zlib_ng import zlib_ng
 
-from zernike_gpu.errors import FileError, SettingsError, ZernikeError
+from zernike_gpu.errors import FileError, SettingsError, ShapeError, ZernikeError
 
 _ZlibNgError: Any = zlib_ng.error  # Its stub does not call it an exception.
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
-VOLUME_SUFFIXES = (
-    *(".seg.nrrd", ".nrrd", ".nhdr", ".nii.gz", ".nii", ".mgz", ".mgh.gz", ".mgh"),
-    *(".hdr.gz", ".hdr", ".img.gz", ".img"),
-)
-MESH_SUFFIXES = (
-    *(".surf.gii.gz", ".surf.gii", ".gii.gz", ".gii"),
-    *(".vtk", ".ply", ".stl", ".obj", ".off"),
-)
+# A suffix comes before any shorter one that ends it.
+NIFTI_SUFFIXES = (".nii.gz", ".nii", ".hdr.gz", ".hdr", ".img.gz", ".img")
+MGH_SUFFIXES = (".mgz", ".mgh.gz", ".mgh")
+NRRD_SUFFIXES = (".seg.nrrd", ".nrrd", ".nhdr")
+VOLUME_SUFFIXES = NIFTI_SUFFIXES + MGH_SUFFIXES + NRRD_SUFFIXES
+GIFTI_SUFFIXES = (".surf.gii.gz", ".surf.gii", ".gii.gz", ".gii")
+MESH_SUFFIXES = (*GIFTI_SUFFIXES, ".vtk", ".ply", ".stl", ".obj", ".off")
 SURFACE_SUFFIXES = (".white", ".pial", ".smoothwm", ".inflated", ".orig", ".surf", ".srf")
 """FreeSurfer's. Unlike the others, these are part of the name: lh.white is not lh.pial."""
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
@@ -52,28 +52,76 @@ def sidecar_of(table: Path) -> Path:
     return table.with_name(f"{table.name}.json")
 
 
+class MalformedError(ZernikeError):
+    """One of our parsers found that a file breaks its format. `naming` adds the file's name."""
+
+
+class TruncatedError(ZernikeError):
+    """One of our parsers found that a file ends too soon. `naming` adds the file's name."""
+
+
 @contextmanager
-def reading(path: Path, kind: str) -> Iterator[None]:
-    """Turn whatever goes wrong while reading `path`, a `kind` of file, into one FileError."""
+def naming(path: Path, kind: str) -> Iterator[None]:
+    """Go around our own logic: errors that it raises on purpose get the file's name.
+
+    Anything else is our bug, and passes through. The arguments are those of `reading`.
+
+    >>> with naming(Path("a.vtk"), "a mesh"):
+    ...     raise ShapeError("it is open")
+    Traceback (most recent call last):
+    zernike_gpu.errors.FileError: a.vtk: it is open
+    """
     try:
         yield
-    except (FileError, SettingsError):
+    except (ShapeError, MalformedError, TruncatedError, MemoryError) as error:
+        raise _blamed(path, kind, error) from None
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Go around a library's parser: whatever it raises becomes one FileError.
+
+    Keep our own logic out of the block, or its bugs will be blamed on the file.
+
+    Args:
+        path: The file that is being read.
+        kind: What it should be, as in "an NRRD image".
+
+    >>> with reading(Path("a.txt"), "a number"):  # doctest: +ELLIPSIS
+    ...     float("one")
+    Traceback (most recent call last):
+    zernike_gpu.errors.FileError: a.txt: it is corrupt, or not a number (could not convert ...
+    """
+    try:
+        yield
+    except (FileError, SettingsError, ImportError):
         raise
-    except ZernikeError as error:
-        raise FileError(f"{path}: {error}") from None
-    except MemoryError:
-        raise FileError(f"{path}: there is not enough memory to read it; use fewer jobs") from None
-    except (EOFError, zlib.error, _ZlibNgError) as error:
-        raise FileError(f"{path}: it is truncated or corrupt ({error}); copy it again") from None
     except Exception as error:  # Parsers raise many types on a malformed file.
-        if isinstance(error, OSError) and error.errno:
-            raise FileError(
-                f"{error.filename or path}: {error.strerror}; check the path and its permissions"
-            ) from None
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise FileError(
-            f"{path}: it is corrupt, or not {kind} ({cause}); copy or export it again"
-        ) from None
+        raise _blamed(path, kind, error) from None
+
+
+def _blamed(path: Path, kind: str, error: Exception) -> FileError:
+    if isinstance(error, MemoryError):
+        return FileError(f"{path}: there is not enough memory to read it; use fewer jobs")
+    if isinstance(error, (TruncatedError, EOFError, zlib.error, _ZlibNgError)):
+        return FileError(f"{path}: it is truncated or corrupt ({error}); copy it again")
+    if isinstance(error, ZernikeError) and not isinstance(error, MalformedError):
+        return FileError(f"{path}: {error}")
+    if isinstance(error, OSError) and error.errno:
+        return FileError(
+            f"{error.filename or path}: {error.strerror}; check the path and its permissions"
+        )
+    cause = " ".join(str(error).split())[:200] or type(error).__name__
+    return FileError(f"{path}: it is corrupt, or not {kind} ({cause}); copy or export it again")
+
+
+def missing_extra(path: Path, kind: str, extra: str) -> FileError:
+    """The error for a `kind` of file whose library comes with an `extra` that is not installed.
+
+    >>> print(missing_extra(Path("a.mnc"), "a MINC 2 image", "minc"))
+    a.mnc: it is a MINC 2 image; to read it, run: pip install 'zernike-gpu[minc]'
+    """
+    return FileError(f"{path}: it is {kind}; to read it, run: pip install 'zernike-gpu[{extra}]'")
 
 
 def read_text(path: Path) -> str:
@@ -99,8 +147,18 @@ def check_outputs(paths: Iterable[Path], inputs: Collection[Path]) -> None:
 
 @contextmanager
 def replacing(*paths: Path) -> Iterator[list[Path]]:
-    """Drafts to write to, which take the place of these files only once all are complete."""
-    drafts = [path.with_name(f".{path.name}.partial") for path in paths]
+    """Drafts to write to, which take the place of `paths` only once all are complete.
+
+    Each call has drafts of its own, so two runs at once never write to the same file.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     with replacing(Path(folder, "a.txt")) as (draft,):
+    ...         _ = draft.write_text("whole")
+    ...     os.listdir(folder)
+    ['a.txt']
+    """
+    drafts = [path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial") for path in paths]
     try:
         for path in paths:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -117,7 +175,7 @@ def replacing(*paths: Path) -> Iterator[list[Path]]:
         ) from None
     finally:
         for draft in drafts:
-            if draft.exists():
+            with suppress(OSError):  # It has been renamed, or its folder cannot be written.
                 draft.unlink()
 
 
