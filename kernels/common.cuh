@@ -80,6 +80,28 @@ struct Faces {
   __device__ Vec corner(i64 face, int k) const { return vertices[indices[3 * face + k]]; }
 };
 
+// ---- Lock-free union-find. A parent never exceeds its child, so a root is its set's first. ----
+
+// Halves the path on the way. Racing writers only ever store an ancestor, so any of them may win.
+__device__ inline int root(volatile int* parent, int i) {
+  int above = parent[i];
+  while (above != i) {
+    const int next = parent[above];
+    if (next != above) parent[i] = next;
+    i = above, above = next;
+  }
+  return i;
+}
+
+// Whether this call joined two sets that were apart.
+__device__ inline bool unite(int* parent, int a, int b) {
+  while ((a = root(parent, a)) != (b = root(parent, b))) {
+    const int high = max(a, b), low = min(a, b);
+    if (atomicCAS(parent + high, high, low) == high) return true;
+  }
+  return false;
+}
+
 // ---- Across a block. Every thread must call these. The order of addition is fixed. ----
 
 // The sum of `value` over the threads before this one; `total` gets the sum over all.

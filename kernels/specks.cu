@@ -8,24 +8,6 @@ struct Census {
   int largest, pieces, voxels, kept;
 };
 
-// Halves the path on the way. Racing writers only ever store an ancestor, so any of them may win.
-__device__ int root(volatile int* parent, int i) {
-  int above = parent[i];
-  while (above != i) {
-    const int next = parent[above];
-    if (next != above) parent[i] = next;
-    i = above, above = next;
-  }
-  return i;
-}
-
-__device__ void unite(int* parent, int a, int b) {
-  while ((a = root(parent, a)) != (b = root(parent, b))) {
-    const int high = max(a, b), low = min(a, b);
-    if (atomicCAS(parent + high, high, low) == high) return;
-  }
-}
-
 // Chains each run of voxels along the last axis.
 __global__ void link_runs(const Grid* grids, i64 count, i64 span, const bool* voxels, int* parent,
                           int* weight, Census* census) {

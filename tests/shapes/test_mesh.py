@@ -3,6 +3,10 @@ import pytest
 
 import zernike_gpu as zg
 from zernike_gpu import synthetic
+from zernike_gpu.kernels.device import CPU
+from zernike_gpu.moments.engine import compute
+from zernike_gpu.moments.projections import to_descriptors
+from zernike_gpu.moments.settings import Settings
 
 from ..support import solids
 from ..support.solids import box, flipped, joined
@@ -36,6 +40,7 @@ FAULTY = {
     "one body turned": (joined(BIG, flipped(box(centre=(9, 0, 0)))), "inconsistently wound"),
     "mirrored twin": (joined(BOX, flipped(box(centre=(9, 0, 0)))), "inconsistently wound"),
     "turned at an edge": (joined(BOX, flipped(box((2, 1, 5), (2, 2, 0)))), "inconsistently wound"),
+    "turned at a corner": (joined(BIG, flipped(box((1, 1, 1), (5, 5, 5)))), "inconsistently wound"),
     "cavity not turned": (joined(BIG, BOX), "inconsistently wound"),
     "flat": (zg.Mesh(SQUARE, BOTH_SIDES), "is flat"),
     "flat and tilted": (zg.Mesh(TILTED, BOTH_SIDES), "is flat"),
@@ -78,6 +83,50 @@ def test_one_lost_or_turned_face_among_thousands_is_found(device, rng):
         turned = changed(mesh.faces, face, mesh.faces[face, ::-1])
         with pytest.raises(zg.ShapeError, match="inconsistently wound"):
             zg.descriptors(zg.Mesh(mesh.vertices, turned), 7, device)
+
+
+def test_one_small_turned_body_among_thousands_of_faces_is_found(device, rng):
+    mesh = synthetic.surface(synthetic.hippocampus(rng))  # wound inward
+    speck = zg.Mesh(solids.tetrahedron().vertices - 9, solids.TETRAHEDRON_FACES)
+    both = joined(mesh, speck)
+    shuffled = zg.Mesh(both.vertices, rng.permutation(both.faces))
+    with pytest.raises(zg.ShapeError, match="in 1 of its 2 bodies"):
+        zg.descriptors(shuffled, 7, device)
+
+
+def random_assembly(rng):
+    """Bodies on a coarse lattice, where they nest, overlap and share corners, edges and sides."""
+    parts = [box((9, 9, 9))] if rng.random() < 0.5 else [solids.spindle(int(rng.integers(3, 600)))]
+    for _ in range(rng.integers(4)):
+        if rng.random() < 0.6:
+            part = box(rng.choice([1, 3, 9], 3, p=[0.6, 0.3, 0.1]), rng.choice([-5, 0, 1, 5, 9], 3))
+        else:
+            part = synthetic.surface(rng.random((3, 3, 3)) < 0.3 + 0.7 * np.eye(3))
+            part = zg.Mesh(part.vertices + rng.uniform(-6, 6, 3), part.faces)
+        parts.append(flipped(part) if rng.random() < 0.4 else part)
+    mesh = joined(*parts)
+    vertices, faces = mesh.vertices, mesh.faces
+    if rng.random() < 0.15:
+        faces = np.vstack([faces, faces[rng.integers(len(faces))][[0, 0, 1]]])
+    if rng.random() < 0.1:
+        faces = np.vstack([faces, faces[:1], faces[:1, ::-1]])
+    if rng.random() < 0.1:
+        faces = faces[1:]
+    if rng.random() < 0.5:
+        vertices = vertices @ solids.rotation(rng) * 10.0 ** rng.integers(-3, 4) + 100
+    mesh = zg.Mesh(vertices, rng.permutation(faces) if rng.random() < 0.5 else faces)
+    mesh = flipped(mesh) if rng.random() < 0.5 else mesh
+    return solids.soup(mesh) if rng.random() < 0.3 else mesh
+
+
+def test_both_devices_refuse_the_same_meshes_for_the_same_reasons(gpu, rng):
+    meshes = [random_assembly(rng) for _ in range(300)]
+    on_cpu, on_gpu = (
+        compute(meshes, Settings(0), to_descriptors(0, False), device, keep_going=True).problems
+        for device in (CPU, gpu)
+    )
+    assert on_gpu == on_cpu
+    assert 60 < sum("bodies" in problem for problem in on_cpu.values()) < len(on_cpu) < 200
 
 
 @pytest.mark.parametrize(

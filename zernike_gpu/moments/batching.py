@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from zernike_gpu.errors import SettingsError, ShapeError
+from zernike_gpu.kernels import screen
 from zernike_gpu.kernels.device import Device
 from zernike_gpu.kernels.packed import Meshes
 from zernike_gpu.kernels.sums import working_bytes
@@ -86,7 +87,8 @@ def batches(
             if not surface:
                 raise SettingsError(_NEEDS_MASKS)
             size = 24 * len(shape.vertices) + 12 * len(shape.faces)
-            size += working_bytes(len(shape.faces), sampling)
+            faces = len(shape.faces)
+            size += max(working_bytes(faces, sampling), screen.BYTES_PER_FACE * faces)
             full = meshes.add(position, shape, size, budget)
         else:
             raise ShapeError(
@@ -101,7 +103,8 @@ def batches(
 def _slices(meshes: Meshes, device: Device, settings: Settings) -> Iterator[Batch]:
     if settings.mode == "voxel":
         raise SettingsError(_NEEDS_MASKS)
-    ends = working_bytes(meshes.face_counts, sampling_for(settings)).cumsum()
+    for_sums = working_bytes(meshes.face_counts, sampling_for(settings))
+    ends = np.maximum(for_sums, screen.BYTES_PER_FACE * meshes.face_counts).cumsum()
     start, used = 0, 0
     while start < len(meshes):
         stop = max(start + 1, int(np.searchsorted(ends, used + device.batch_bytes())))

@@ -5,8 +5,7 @@ import numpy as np
 from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.kernels.measure import determinants
 from zernike_gpu.kernels.packed import starts
-
-_PROBES = 7  # Per group of faces. Their median forgives folds, and bodies that merely touch.
+from zernike_gpu.kernels.screen import PROBES
 
 
 def edges_of(faces: HostArray) -> tuple[HostArray, HostArray, HostArray]:
@@ -68,7 +67,7 @@ def find_bodies(
 def probe_faces(group: HostArray) -> HostArray:
     """(groups, probes): evenly spaced faces of each group."""
     sizes = np.bincount(group)
-    spread = sizes[:, None] * np.arange(_PROBES) // _PROBES
+    spread = sizes[:, None] * np.arange(PROBES) // PROBES
     probes: HostArray = np.argsort(group, kind="stable")[starts(sizes)[:-1, None] + spread]
     return probes
 
@@ -81,7 +80,8 @@ def cast_rays(
     Returns the winding number along each ray, and whether its own face looks along it (+1),
     against it (-1) or across it (0).
     """
-    # Rays run along z after a shear, so that they graze no face of a voxel lattice.
+    # Rays run along z after a shear, so that they graze no face of a voxel lattice. The shear and
+    # the probed point are the same in kernels/screen.cu.
     corners = (corners - corners[0, 0]) @ [[1, 0.1414214, 0], [0, 1, 0], [0.3183099, 0.2718282, 1]]
     own = probes.ravel()
     points = np.array([0.2767694, 0.3090170, 0.4142136]) @ corners[own]
@@ -105,5 +105,5 @@ def _meet(corners: HostArray, points: HostArray) -> tuple[HostArray, HostArray]:
     """Which way each face looks if the line along z meets it, and whether it does so ahead."""
     x, y, z = (corners - points[:, None]).T
     share = x[[1, 2, 0]] * y[[2, 0, 1]] - y[[1, 2, 0]] * x[[2, 0, 1]]
-    facing = (share > 0).all(0) * 1 - (share < 0).all(0)
+    facing = (share > 0).all(0).astype(int) - (share < 0).all(0)
     return facing, facing * (share * z).sum(0) > 0

@@ -4,6 +4,7 @@ import numpy as np
 
 from zernike_gpu.errors import ShapeError
 from zernike_gpu.kernels.device import HostArray
+from zernike_gpu.kernels.screen import expected_winding
 from zernike_gpu.kernels.topology import merge_vertices
 
 from .parts import edges_of, find_bodies
@@ -32,8 +33,7 @@ def solid_problem(vertices: HostArray, faces: HostArray) -> str | None:
         )
     volume, surroundings = find_bodies(vertices, faces, (edge, direction))
     outward = np.sign(volume[abs(volume).argmax()])
-    # Beside a body that adds volume there must be nothing, and around a cavity the solid.
-    expected = np.where(outward * volume > 0, 0, outward)
+    expected = expected_winding(volume, outward)
     if wrong := np.count_nonzero((surroundings != expected) & (volume != 0)):
         return (
             f"the mesh is inconsistently wound or overlaps itself, in {wrong} of its "
