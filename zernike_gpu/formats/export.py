@@ -30,22 +30,46 @@ _RUNS_AS_FORMULA = re.compile(f"(?!{NUMBER}$){FORMULA}")
 
 
 def check_format(path: Path) -> None:
+    """Refuse a name whose suffix is not one that `write_table` knows."""
     if path.suffix.lower() not in _SEPARATORS:
         raise SettingsError(f"{path}: a table's name must end in {' or '.join(_SEPARATORS)}")
 
 
 def frame_columns(frame: Any) -> Columns:
-    """A DataFrame's columns."""
-    return {
-        name: column.to_numpy()
-        if column.dtype.kind in "iuf"
-        else [cell if isinstance(cell, str) else None for cell in column]
-        for name, column in frame.items()
-    }
+    """A DataFrame's columns, for `write_table`. Whatever is not numbers becomes text.
+
+    >>> import pandas as pd
+    >>> frame_columns(pd.DataFrame({"passed": [True, None], "age": [71, None]}))
+    {'passed': ['True', None], 'age': array([71., nan])}
+    """
+    import pandas as pd
+
+    columns: dict[str, Any] = {}
+    # A new frame has no `attrs`, which pandas would copy for each column.
+    for name, column in pd.DataFrame(frame).items():
+        if column.dtype.kind in "iuf":
+            columns[str(name)] = column.to_numpy()
+        else:
+            cells = zip(column.tolist(), column.isna().tolist())
+            columns[str(name)] = [None if is_missing else str(cell) for cell, is_missing in cells]
+    return columns
 
 
 def write_table(path: Path, suffix: str, parts: Iterable[Columns]) -> None:
-    """Write one or more parts with the same columns to `path`, in the format of `suffix`."""
+    """Write a table, so that `read_table` gives back every bit and character.
+
+    Args:
+        path: The file, which may be a draft under another name.
+        suffix: The format: ".csv", ".tsv" or ".parquet".
+        parts: One or more runs of rows, with the same columns.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     path = Path(folder, "t.csv")
+    ...     write_table(path, ".csv", [{"subject": ["=1"], "age": np.array([71.5])}])
+    ...     path.read_text().splitlines()
+    ['subject,age', "'=1,71.5"]
+    """
     separator = _SEPARATORS[suffix.lower()]
     with path.open("wb") as file:
         if separator is None:
@@ -57,7 +81,8 @@ def write_table(path: Path, suffix: str, parts: Iterable[Columns]) -> None:
             for index, part in enumerate(parts):
                 if index == 0:
                     file.write(_header(part, separator))
-                waiting.append(threads.submit(_format, *_for_text(part, separator)))
+                table, options = _for_text(part, separator)
+                waiting.append(threads.submit(_format, table, options))
                 if len(waiting) > _THREADS:
                     file.write(waiting.popleft().result())
             file.writelines(future.result() for future in waiting)
@@ -71,7 +96,11 @@ def _header(part: Columns, separator: str) -> bytes:
 
 def _for_text(part: Columns, separator: str) -> tuple[Any, Any]:
     """The part in Arrow, and how to write it. Arrow quotes all text or none."""
-    text = {name: [*map(_as_text, c)] for name, c in part.items() if isinstance(c, list)}
+    text = {
+        name: [_as_text(cell) for cell in column]
+        for name, column in part.items()
+        if isinstance(column, list)
+    }
     cells = "".join(filter(None, chain(*text.values())))
     quoting = "needed" if re.search(f'["\r\n{separator}]', cells) else "none"
     options = pyarrow.csv.WriteOptions(
@@ -92,20 +121,23 @@ def _as_text(cell: str | None) -> str | None:
 
 
 def _arrow(part: Columns) -> Any:
-    return pa.Table.from_arrays([*map(_column, part.values())], list(part))
+    return pa.Table.from_arrays([_column(values) for values in part.values()], list(part))
 
 
 def _column(values: Any) -> Any:
     """From buffers, because `pyarrow.array` imports pandas: a quarter of a small run's time."""
     if isinstance(values, list):
         encoded = [(cell or "").encode() for cell in values]
-        kind, present = pa.string(), np.array([cell is not None for cell in values], bool)
-        data = [starts(np.array([*map(len, encoded)], int)).astype(np.int32), b"".join(encoded)]
+        kind = pa.string()
+        present = np.array([cell is not None for cell in values], bool)
+        lengths = np.array([len(cell) for cell in encoded], int)
+        data = [starts(lengths).astype(np.int32), b"".join(encoded)]
     else:
-        kind, present = pa.from_numpy_dtype(values.dtype), values == values
+        kind = pa.from_numpy_dtype(values.dtype)
+        present = ~np.isnan(values)
         data = [np.ascontiguousarray(values)]
     buffers = [np.packbits(present, bitorder="little"), *data]
-    return pa.Array.from_buffers(kind, len(values), [*map(pa.py_buffer, buffers)])
+    return pa.Array.from_buffers(kind, len(values), [pa.py_buffer(buffer) for buffer in buffers])
 
 
 def _write_parquet(file: Any, parts: Iterable[Columns]) -> None:

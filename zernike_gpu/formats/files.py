@@ -26,7 +26,12 @@ GIFTI_SUFFIXES = (".surf.gii.gz", ".surf.gii", ".gii.gz", ".gii")
 MESH_SUFFIXES = (*GIFTI_SUFFIXES, ".vtk", ".ply", ".stl", ".obj", ".off")
 SURFACE_SUFFIXES = (".white", ".pial", ".smoothwm", ".inflated", ".orig", ".surf", ".srf")
 """FreeSurfer's. Unlike the others, these are part of the name: lh.white is not lh.pial."""
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".parquet", ".xlsx", ".xlsm"),
+    *(".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat", ".xpt"),
+    *(".rds", ".rdata", ".rda", ".feather"),
+)
+"""The first line's are read. The reader names the others, and says how to convert them."""
 
 
 def paths_of(given: AnyPath | Iterable[AnyPath] | None) -> list[Path]:
@@ -125,12 +130,22 @@ def missing_extra(path: Path, kind: str, extra: str) -> FileError:
 
 
 def read_text(path: Path) -> str:
+    return as_utf8(path, path.read_bytes()).decode()
+
+
+def as_utf8(path: Path, data: bytes) -> bytes:
+    """The contents of `path`, which are text in UTF-8, UTF-16 or Windows-1252."""
     from charset_normalizer import from_bytes
 
-    text = from_bytes(path.read_bytes(), 1, 512, 1.0, ["utf_8", "utf_16", "cp1252"]).best()
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    fits = from_bytes(
+        data, steps=1, threshold=float("inf"), cp_isolation=encodings, preemptive_behaviour=False
+    )
+    # The first that fits, since the library's own favourite can be cp1252 for valid UTF-8.
+    text = min(fits, key=lambda fit: encodings.index(fit.encoding), default=None)
     if text is None:
         raise FileError(f"{path}: it is not text; save it as UTF-8")
-    return str(text)
+    return data if text.encoding == "utf_8" and not text.bom else str(text).encode()
 
 
 def check_outputs(paths: Iterable[Path], inputs: Collection[Path]) -> None:

@@ -1,61 +1,59 @@
 """The one reader of users' tables, as people save them."""
 
-import csv
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
+from zernike_gpu.core.ids import ID_COLUMNS
 from zernike_gpu.errors import FileError
 from zernike_gpu.kernels.device import HostArray
 
-from .export import FORMULA, NUMBER
-from .files import read_text, reading
+from . import adni, cells
+from .cells import MISSING
+from .delimited import parse_text
+from .files import as_utf8
+from .frames import parse_frame, parse_parquet
+from .headers import column_key, with_ids_named
+from .table_files import Parsed, table_bytes
 
-MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "#na", "<na>", ".", "-", "?")
-"""Cells that hold no value, in lower case."""
+__all__ = ["MISSING", "Table", "column_key", "frame_table", "read_table"]
 
-_ESCAPED = f"^'({FORMULA})"
-_SEPARATORS = ",;\t|"
-_END = "\uffff"  # Not a character, so no table holds it.
-_SAMPLE = 60  # Rows in which the header is looked for.
-_CELLS_PER_CHUNK = 1 << 18
-_LARGE = 1 << 20  # Characters.
-_Body = tuple[list[Any], list[int]]  # Columns, and the line of each row.
-
-
-def column_key(name: str) -> str:
-    """What is left of a column's name without letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+_NAMES_LISTED = 30
+_IDS_EXAMINED = 100
+_FEWEST_CELLS_FOR_THREADS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns of text. Spaces around a cell do not count."""
+    """Named columns, each of which can be read as text, as categories or as numbers.
+
+    >>> import pandas as pd
+    >>> cohort = {"Subject ID": ["007", "008"], "amyloid": ["+", "-"], "age": [71, None]}
+    >>> table = frame_table(pd.DataFrame(cohort), "the cohort")
+    >>> table.text(table.require("subject", "subject_id"))
+    ['007', '008']
+    >>> table.categories("amyloid"), table.categories("age")
+    (['+', '-'], ['71', None])
+    >>> table.numbers("age")
+    array([71., nan])
+    """
 
     path: Path
-    columns: dict[str, Any]  # Arrow arrays
+    columns: dict[str, Any]  # Arrow arrays, of text or of numbers
     lines: list[int]  # of each row in the file
+    line_word: str = "line"  # what messages call those
+    _with_decimals: dict[str, str | None] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.lines)
-
-    @cached_property
-    def _by_key(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for name in self.columns:
-            names.setdefault(column_key(name), []).append(name)
-        return names
 
     def find(self, *names: str) -> str | None:
         """The column that has the first of these names to occur, however it is spelled."""
@@ -70,180 +68,137 @@ class Table:
         return None
 
     def require(self, *names: str) -> str:
+        """As `find`, with an error that lists the columns if there is none."""
         if (found := self.find(*names)) is None:
-            listed = ", ".join(islice(self.columns, 30)) + ", ..." * (len(self.columns) > 30)
+            listed = ", ".join(islice(self.columns, _NAMES_LISTED))
+            if len(self.columns) > _NAMES_LISTED:
+                listed += ", ..."
             raise FileError(
                 f"{self.path}: it has no column {names[0]!r}; add or rename one. It has: {listed}"
             )
         return found
 
     def text(self, name: str) -> list[str]:
-        cells: list[str] = pc.utf8_trim_whitespace(self.columns[name]).to_pylist()
-        return cells
+        """A column as it is written, without the spaces around its cells."""
+        return cells.text(self.columns[name])
+
+    def categories(self, name: str) -> list[str | None]:
+        """As `text`, with None where a cell is missing.
+
+        "none" is a value among words, and "-" is one beside "+".
+        """
+        values = cells.categories(self.columns[name])
+        if not self._is_adni:
+            return values
+        numbers = np.array([adni.as_number(value) for value in values], float)
+        coded = adni.coded_missing(name, numbers)
+        return [None if is_code else value for value, is_code in zip(values, coded)]
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether most of a column's filled cells are numbers. Codes for missing do not count."""
+        column = self.columns[name]
+        if self._is_adni and cells.is_text(column) and cells.may_hold(column, "-"):
+            column = pa.chunked_array([self.categories(name)], pa.string())
+        return cells.is_numeric(column)
 
     def numbers(self, name: str) -> HostArray:
-        """A column as floats, with NaN where a cell is missing."""
-        column = self.columns[name]
-        with suppress(pa.ArrowInvalid):  # Most columns are plain, and that is quick to see.
-            values = _floats(column)
-            if not np.isinf(values).any():
-                return values
-        column = pc.utf8_trim_whitespace(column)
-        column = pc.if_else(pc.is_in(pc.utf8_lower(column), pa.array(MISSING)), None, column)
-        column = self._with_plain_digits(name, column)
-        row = pc.index(pc.match_substring_regex(column, f"^{NUMBER}$"), False).as_py()
-        if row >= 0:
-            raise self.fault(row, name, "is not a number; write digits only, or leave it empty")
-        return _floats(column)
+        """A column as finite floats, with NaN where a cell is missing."""
+        try:
+            values = cells.numbers(self.columns[name], self._column_with_decimals)
+        except cells.CellError as error:
+            raise self.fault(error.row, name, error.problem) from None
+        if self._is_adni:
+            values[adni.coded_missing(name, values)] = np.nan
+        return values
 
     def matrix(self, names: Sequence[str]) -> HostArray:
-        """These columns as `numbers` gives them, side by side."""
-        return np.column_stack([np.empty((len(self), 0)), *map(self.numbers, names)])
+        """(rows, names): these columns as `numbers` gives them, side by side."""
+        by_column = np.empty((len(names), len(self)))
 
-    def _with_plain_digits(self, name: str, column: Any) -> Any:
-        """Without thousands separators or decimal commas. 1,520 alone could be either."""
+        def fill(index: int) -> None:
+            by_column[index] = self.numbers(names[index])
 
-        def count(pattern: str) -> int:
-            return int(pc.sum(pc.match_substring_regex(column, pattern)).as_py() or 0)
-
-        column = pc.replace_substring_regex(column, "[ \u00a0\u202f'](\\d{3})", r"\1")
-        column = pc.replace_substring(column, "\u2212", "-")
-        grouped = {}
-        for mark, other in (",.", ".,"):
-            grouped[mark] = count(rf"^[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d*)?$")
-            if count(rf"[{mark}].*[.,]") and grouped[mark] == count(f"[{mark}]"):
-                return pc.replace_substring(pc.replace_substring(column, mark, ""), ",", ".")
-        if count(",") and (grouped[","] == count(",") or count(r"\.")):
-            row = pc.index(pc.match_substring(column, ","), True).as_py()
-            raise self.fault(row, name, "is ambiguous; write the column with decimal points only")
-        return pc.replace_substring(column, ",", ".")
+        if by_column.size < _FEWEST_CELLS_FOR_THREADS:
+            for index in range(len(names)):
+                fill(index)
+        else:
+            fill(0)  # What all columns share is worked out once, before the threads start.
+            with ThreadPoolExecutor(pa.cpu_count()) as threads:
+                list(threads.map(fill, range(1, len(names))))
+        return by_column.T
 
     def fault(self, row: int, name: str, problem: str) -> FileError:
-        value = self.columns[name][row].as_py().strip()
-        return FileError(f"{self.path}, line {self.lines[row]}: {name} {value!r} {problem}")
+        """The error to raise for a cell. `problem` goes on from its value, and has the remedy."""
+        [value] = cells.text(self.columns[name].slice(row, 1))
+        where = f"{self.path}, {self.line_word} {self.lines[row]}"
+        return FileError(f"{where}: {name} {value[:200]!r} {problem}")
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.columns:
+            names.setdefault(column_key(name), []).append(name)
+        return names
+
+    @cached_property
+    def _is_adni(self) -> bool:
+        names = [name for key in ID_COLUMNS for name in self._by_key.get(column_key(key), [])]
+        ids = []
+        for name in names or islice(self.columns, 1):
+            ids += cells.text(self.columns[name])[:: len(self) // _IDS_EXAMINED + 1]
+        return adni.is_adni(self._by_key, ids)
+
+    def _column_with_decimals(self, mark: str) -> str | None:
+        if mark not in self._with_decimals:
+            found = (name for name, own in self.columns.items() if cells.shows_decimals(own, mark))
+            self._with_decimals[mark] = next(found, None)
+        return self._with_decimals[mark]
 
 
-def _floats(column: Any) -> HostArray:
-    values: HostArray = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return values
+def read_table(
+    path: Path, expected: Iterable[str] = (), default_names: Sequence[str] = ()
+) -> Table:
+    """A table in text, gzipped text, an Excel workbook or Parquet, whatever the file's name.
 
+    Ids with no heading, or under FreeSurfer's `Measure:volume`, become the column `subject`.
 
-def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
-    """A delimited text or Parquet file. The header holds an `expected` name, if any row does."""
-    with reading(path, "a table"):
-        if path.suffix.lower() == ".parquet":
-            return _read_parquet(path)
-        text = read_text(path)
-        keys = set(map(column_key, expected))
-        layouts = [(*_find_header(_rows(text, mark), keys), mark) for mark in _SEPARATORS]
-        _, header_line, names, separator = max(layouts, key=lambda layout: layout[0])
-        if not names:
-            raise FileError(f"{path}: it is empty; it needs a header and a row for each subject")
-        if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-            raise FileError(f"{path}: two columns are named {repeated[0]!r}; rename or remove one")
-        rows = ((line, row) for line, row in _rows(text, separator) if line > header_line)
-        columns, lines = _regular(text, separator, header_line, names) or _ragged(path, names, rows)
-        if "'" in text:
-            columns = [pc.replace_substring_regex(column, _ESCAPED, r"\1") for column in columns]
-            names = [re.sub(_ESCAPED, r"\1", name) for name in names]
-        return Table(path, {name: column for name, column in zip(names, columns) if name}, lines)
+    Args:
+        path: The file.
+        expected: Names that its header may have. They tell the header from titles above it.
+        default_names: For the columns of a text that starts with a number, and so has no header.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     _ = (path := Path(folder, "t.csv")).write_text("Our cohort\\n;volume\\n007;3906,5\\n")
+    ...     table = read_table(path, ["volume"])
+    >>> table.text("subject"), table.numbers("volume")
+    (['007'], array([3906.5]))
+    """
+    keys = set(map(column_key, expected))
+    data = table_bytes(path)
+    if data.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
+        return _table(path, parse_parquet(path, data), keys, "row")
+    if data.startswith(b"PK\x03\x04"):
+        from .workbooks import parse_workbook
+
+        return _table(path, parse_workbook(path, data, keys), keys, "row")
+    return _table(path, parse_text(path, as_utf8(path, data), keys, default_names), keys, "line")
 
 
 def frame_table(frame: Any, name: str) -> Table:
-    """A DataFrame, which messages call by this name."""
-    return _arrow_table(Path(name), pa.Table.from_pandas(frame.rename(columns=str)))
+    """A DataFrame as a table. `Table` has an example.
+
+    Args:
+        frame: It is left as it is. An index with a name, or of text, counts as a column.
+        name: What messages call it.
+    """
+    return _table(Path(name), parse_frame(frame), (), "row")
 
 
-def _read_parquet(path: Path) -> Table:
-    import pyarrow.parquet as pq
-
-    return _arrow_table(path, pq.read_table(path))
-
-
-def _arrow_table(path: Path, table: Any) -> Table:
-    columns = {name: table[name].cast(pa.string()).fill_null("") for name in table.column_names}
-    return Table(path, columns, list(range(1, len(table) + 1)))
-
-
-def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, with its line number and without empty cells at its end."""
-    lines = (found[0] for found in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
-    reader = csv.reader(chain(lines, ["\n", _END]), delimiter=separator, skipinitialspace=True)
-    line = 0
-    for row in reader:
-        if row and row[-1].endswith(_END):
-            if row != [_END]:
-                raise csv.Error(f"a quotation mark after line {line} is never closed")
-            return
-        line = reader.line_num
-        while row and not row[-1].strip():
-            row.pop()
-        if row:
-            yield line, row
-
-
-def _find_header(
-    rows: Iterator[tuple[int, list[str]]], keys: set[str]
-) -> tuple[tuple[int, int], int, list[str]]:
-    """How well this separator fits, and the header's line and names."""
-    sample: list[tuple[int, list[str]]] = []
-    with suppress(csv.Error):  # It may be the wrong separator. If not, the body will say so.
-        sample.extend(islice(rows, _SAMPLE))
-    if not sample:
-        return (0, 0), 0, []
-    widths = Counter(len(row) for _, row in sample)
-    usual = max(widths, key=lambda width: (widths[width], width))
-
-    def fit(entry: tuple[int, list[str]]) -> tuple[int, int]:
-        """Expected names, and then cells. An index column may have no heading."""
-        named, filled = len(keys.intersection(map(column_key, entry[1]))), sum(map(bool, entry[1]))
-        return named, min(filled, usual if named else max(2, usual - 1))
-
-    line, header = best = max(sample, key=fit)
-    below = [len(row) for number, row in sample if number > line]
-    if below and min(below) == max(below) == len(header) + 1 and _counts_rows(sample, line):
-        header = ["", *header]  # R's write.table gives its row names no heading.
-    names = [" ".join(name.split()) for name in header]
-    return (fit(best)[0], min(len(header), max(below, default=len(header)))), line, names
-
-
-def _counts_rows(sample: Sequence[tuple[int, list[str]]], header_line: int) -> bool:
-    firsts = [row[0] for line, row in sample if line > header_line]
-    return firsts == [str(number + 1) for number in range(len(firsts))]
-
-
-def _regular(text: str, separator: str, header_line: int, names: list[str]) -> _Body | None:
-    """A large table as programs write it, several times faster: every line is one whole row."""
-    if len(text) < _LARGE or '"' in text:
-        return None
-    keys = [str(index) for index in range(len(names))]
-    try:
-        columns = pyarrow.csv.read_csv(
-            pa.py_buffer(text.encode()),
-            pyarrow.csv.ReadOptions(skip_rows=header_line, column_names=keys, block_size=1 << 23),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
-        ).columns
-    except pa.ArrowInvalid:
-        return None
-    if pc.any(pc.is_in(pc.utf8_trim_whitespace(columns[0]), pa.array(["", names[0]]))).as_py():
-        return None
-    return columns, list(range(header_line + 1, header_line + 1 + len(columns[0])))
-
-
-def _ragged(path: Path, names: list[str], rows: Iterator[tuple[int, list[str]]]) -> _Body:
-    width, lines, chunks = len(names), [], [pa.array([], pa.large_string())]
-    while chunk := list(islice(rows, _CELLS_PER_CHUNK // width + 1)):
-        cells: list[str] = []
-        for line, row in chunk:
-            if len(row) > width:
-                raise FileError(
-                    f"{path}, line {line}: it has {len(row)} cells and the header {width}; "
-                    "put quotes around cells that hold the separator"
-                )
-            if row != names and not (len(row) == 1 < width and row[0].startswith(("#", "```"))):
-                lines.append(line)
-                cells += row + [""] * (width - len(row))
-        chunks.append(pa.array(cells, pa.large_string()))
-    flat = pa.concat_arrays(chunks)
-    return [flat[index::width] for index in range(width)], lines
+def _table(path: Path, parsed: Parsed, keys: Collection[str], line_word: str) -> Table:
+    for name, count in Counter(parsed.names).items():
+        if name and count > 1:
+            raise FileError(f"{path}: two columns are named {name!r}; rename or remove one")
+    names = with_ids_named(parsed.names, parsed.columns, keys)
+    columns = {name: column for name, column in zip(names, parsed.columns) if name}
+    return Table(path, columns, parsed.lines, line_word)
