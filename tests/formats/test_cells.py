@@ -196,7 +196,7 @@ def test_mixed_columns_and_odd_names():
             0: [7, "007", 8.0, pd.NA],
             1.5: [0.1 + 0.2, "NA", "3", None],
             "flag": [1, True, 2.5, None],
-            "bins": pd.cut([1, 1, 3, 9], [0, 2, 4]),
+            "bins": pd.cut([1, 1, 3, 9], [0.5, 2.5, 4.5]),
             "groups": pd.Categorical([1, "AD", 1, None]),
         }
     )
@@ -204,7 +204,7 @@ def test_mixed_columns_and_odd_names():
     assert table.text("0") == ["7", "007", "8", ""]
     assert_array_equal(table.numbers("1.5"), [0.1 + 0.2, nan, 3, nan])
     assert table.text("flag") == ["1", "True", "2.5", ""]
-    assert table.categories("bins") == ["(0, 2]", "(0, 2]", "(2, 4]", None]
+    assert table.categories("bins") == ["(0.5, 2.5]", "(0.5, 2.5]", "(2.5, 4.5]", None]
     assert table.categories("groups") == ["1", "AD", "1", None]
     with pytest.raises(zg.FileError, match="frame: two columns are named '1'"):
         frame_table(pd.DataFrame([[1, 2]], columns=[1, "1"]), "frame")

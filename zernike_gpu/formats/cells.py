@@ -54,7 +54,7 @@ def cell_text(cell: object) -> str:
     if isinstance(cell, float | np.floating):
         if math.isnan(cell):
             return ""
-        if cell.is_integer() and abs(cell) < 1e16:
+        if cell.is_integer() and abs(float(cell)) < 1e16:
             return str(int(cell))
     return str(cell).strip()
 

@@ -276,7 +276,7 @@ def _mended(path: Path, line: int, row: Any, layout: _Layout) -> str:
     is_comment = text.startswith("# ") or (text.startswith(_COMMENT) and row.actual_columns == 1)
     if is_comment or not text.strip():
         return ""
-    surplus = row.actual_columns - layout.width
+    surplus: int = row.actual_columns - layout.width
     if surplus > 0:
         text, *extra = text.rsplit(layout.separator, surplus)
         if all(cell.strip() in ("", '""') for cell in extra):

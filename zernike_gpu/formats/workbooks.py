@@ -40,7 +40,8 @@ def parse_workbook(path: Path, data: bytes, keys: Collection[str]) -> Parsed:
         if sheet.typ != SheetTypeEnum.WorkSheet or sheet.visible != SheetVisibleEnum.Visible:
             continue
         with reading(path, "an Excel workbook"):
-            grid = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+            cells = book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+            grid = cells.to_python(skip_empty_area=False)
         rows = [(line, row) for line, row in enumerate(grid, 1) if any(map(cell_text, row))]
         if not rows:
             continue
