@@ -1,6 +1,6 @@
 from .prediction import predict as predict
-from .results import Study as Study
 from .solvers import SvmGrid as SvmGrid
 from .solvers import svm_grid as svm_grid
 from .stats import run_stats as run_stats
+from .study import Study as Study
 from .study import run_study as run_study

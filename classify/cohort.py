@@ -1,120 +1,232 @@
-"""From tables to what every analysis starts with: people, contrasts, covariates and features."""
+"""From tables to what every analysis starts with: people, targets, covariates and confounds."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
+from zernike_gpu import __version__
+from zernike_gpu.core.study import STUDY_FORMAT
 from zernike_gpu.errors import FileError, SettingsError
-from zernike_gpu.formats.files import AnyPath, paths_of
+from zernike_gpu.formats.feature_table import TableSource
+from zernike_gpu.kernels.device import CPU, Device, HostArray
 
-from .contrasts import find_contrasts, group_key
-from .covariates import column_of, encode_all, read_covariate
+from .confounds import Confound, find_confounds, read_confound
+from .contrasts import FEWEST_UNASKED, Groups
+from .covariates import Covariate, column_for, read_covariate
+from .feature_sets import Features
+from .matching import Matching
 from .people import People
-from .provenance import sidecar
+from .repeats import one_per_person
+from .rescans import leave_out_rescans
+from .scaling import Regressors
+from .targets import Contrast, Measurement, Target
+
+Tables: TypeAlias = TableSource | Iterable[TableSource]
+Names: TypeAlias = str | Iterable[str] | None
 
 
-def listed(given: str | Iterable[str] | None, separator: str | None = None) -> list[str]:
+def tables_of(given: Tables) -> list[TableSource]:
+    return [given] if isinstance(given, str | os.PathLike | pd.DataFrame) else list(given)
+
+
+def files_among(*sources: TableSource | None) -> list[Path]:
+    return [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
+
+
+def listed(given: Names, separator: str | None = None) -> list[str]:
+    """An option that may be one text, several or none, without repeats."""
     items = [given] if isinstance(given, str) else list(given or ())
-    parts = [part for item in items for part in (item.split(separator) if separator else [item])]
-    return [part.strip() for part in parts if part.strip()]
+    if separator:
+        items = [part for item in items for part in item.split(separator)]
+    return list(dict.fromkeys(item.strip() for item in items if item.strip()))
 
 
-@dataclass(frozen=True)
-class Question:
-    """Who is compared with whom."""
+@contextmanager
+def as_wrong_call() -> Iterator[None]:
+    """A table that cannot be used stops an analysis before it starts, so the call must change."""
+    try:
+        yield
+    except FileError as error:
+        raise SettingsError(str(error)) from None
 
-    features: Sequence[Path]
+
+@dataclass(frozen=True, kw_only=True)
+class CohortOptions:
+    """Who is studied, and what about them. `run_study` describes each option."""
+
+    features: Sequence[TableSource]
     target: str
-    labels: Path | None = None
+    labels: TableSource | None = None
     id_column: str | None = None
     person: str | None = None
     visit: str | None = None
     contrasts: Sequence[str] = ()
     covariates: Sequence[str] = ()
-
-    @classmethod
-    def of(
-        cls,
-        features: AnyPath | Iterable[AnyPath],
-        target: str,
-        labels: AnyPath | None,
-        id_column: str | None,
-        person: str | None,
-        visit: str | None,
-        contrasts: str | Iterable[str] | None,
-        covariates: str | Iterable[str] | None,
-    ) -> Self:
-        """From options as users give them."""
-        table = None if labels is None else Path(labels)
-        pairs, adjusted = listed(contrasts), list(dict.fromkeys(listed(covariates, ",")))
-        return cls(paths_of(features), target, table, id_column, person, visit, pairs, adjusted)
+    match: Sequence[str] = ()
+    holdout: str | None = None
+    harmonise: str | None = None
 
     @property
     def files(self) -> list[Path]:
-        return [*self.features, *filter(None, [self.labels])]
+        return files_among(*self.features, self.labels)
 
 
 class Cohort:
-    """One row per person, each with a group and every covariate."""
+    """One row for each person, who has the target and every covariate."""
 
-    def __init__(self, question: Question) -> None:
-        self.question = question
+    def __init__(
+        self, options: CohortOptions, device: Device = CPU, is_measurement: bool | None = None
+    ) -> None:
+        """Unless `is_measurement` says, the target's values show whether it is one."""
+        self.options = options
         self.notes: list[str] = []
+        self.people = people = People(
+            options.features, options.labels, options.id_column, expected=[options.target]
+        )
+        self.target_column = people.require(options.target)
+        self._choose_people(device)
+
+        self.covariates = [read_covariate(people, name) for name in options.covariates]
+        self.holdout = self._sites(options.holdout)
+        self.harmonise = self._sites(options.harmonise)
+        needed = [each for each in (*self.covariates, self.holdout, self.harmonise) if each]
+        columns = [column_for(people, each.name) for each in needed]
+        if self.target_column in columns:
+            raise SettingsError(f"{options.target} is the target, and cannot be a covariate too")
+        for each in needed:
+            people.leave_out(np.isnan(each.encode(people)[:, 0]), f"no {each.name}")
+        self._encoded = {id(each): each.encode(people) for each in needed}
+
+        self.groups = Groups(options.target, people.categories(options.target))
+        if is_measurement is None:
+            is_measurement = self.groups.is_measurement and not options.contrasts
+        self.targets: Sequence[Target] = (
+            [self._measurement()] if is_measurement else self._contrasts()
+        )
+
+        sites = [each.name for each in (self.holdout, self.harmonise) if each]
+        self.confounds = find_confounds(people, options.match, sites, [self.target_column])
+        self.adjusted = [
+            read_confound(people, column_for(people, name)) for name in options.covariates
+        ]
+        own = [options.target, *([options.person] if options.person else [])]
+        reserved = {table.find(name) for table in people.tables for name in own}
+        reserved |= {each.column for each in self.adjusted}
+        self.features = Features(people, {name for name in reserved if name})
+
+    def _choose_people(self, device: Device) -> None:
+        people, options = self.people, self.options
+        has_target = np.array(
+            [cell is not None for cell in people.categories(options.target)], bool
+        )
+        if not has_target.any():
+            raise SettingsError(
+                f"nobody has a value for {options.target}; fill it in, or name another"
+            )
+        one_per_person(people, options.person, options.visit, has_target & ~people.unlabelled)
+        if people.labels is not None:
+            people.leave_out(people.unlabelled, f"not in {people.labels.path.name}")
+        missing = [cell is None for cell in people.categories(options.target)]
+        people.leave_out(missing, f"no {options.target}")
+        if not options.person:
+            leave_out_rescans(people, device)
+
+    def _sites(self, name: str | None) -> Covariate | None:
+        if name is None:
+            return None
+        sites = read_covariate(self.people, name, as_category=True)
+        if len(sites.columns) < 2:
+            raise SettingsError(f"everyone has the same {name}; name a column of several sites")
+        return sites
+
+    def _measurement(self) -> Measurement:
+        values = self.people.numbers(self.target_column, labels_first=True)
+        if len(values) < 2 * FEWEST_UNASKED:
+            raise SettingsError(
+                f"only {len(values)} people have {self.options.target}, and a number needs "
+                f"{2 * FEWEST_UNASKED}; add people, or name groups with --contrast{self._hint()}"
+            )
+        return Measurement(self.options.target, values)
+
+    def _contrasts(self) -> list[Contrast]:
         try:
-            self._load(question)
-        except FileError as error:
-            raise SettingsError(str(error)) from None
+            if self.options.contrasts:
+                contrasts = self.groups.named_contrasts(self.options.contrasts, self.notes)
+            else:
+                contrasts = self.groups.every_contrast(self.notes)
+        except SettingsError as error:
+            raise SettingsError(f"{error}{self._hint()}") from None
+        unused = np.isnan([contrast.values for contrast in contrasts]).all(0)
+        for row, key, out in zip(self.people.rows, self.groups.keys, unused):
+            if out and key is not None:
+                group = self.groups.names[key]
+                self.people.note(row, f"{self.options.target} {group} is in no contrast")
+        return contrasts
 
-    def _load(self, question: Question) -> None:
-        target = question.target
-        people = People(question.features, question.labels, question.id_column, [target])
-        self.people = people
-        people.leave_out([group_key(cell) is None for cell in people.text(target)], f"no {target}")
-        if not people.rows:
-            raise SettingsError(f"nobody has a value for {target}; fill it in, or name another")
-        people.one_per_person(question.person, question.visit)
+    def _hint(self) -> str:
+        """Why there may be fewer people than the user thinks."""
+        if not (left_out := self.people.left_out):
+            return ""
+        first = left_out[0]
+        return f". Left out were {len(left_out):,}, such as {first.subject} ({first.reason})"
 
-        self.covariates = [read_covariate(people, name) for name in question.covariates]
-        for covariate in self.covariates:
-            missing = np.isnan(covariate.encode(people)).any(1)
-            people.leave_out(np.asarray(missing), f"no {covariate.name}")
-        self.adjustments = encode_all(self.covariates, people)
+    def encoded(self, covariate: Covariate, rows: HostArray) -> HostArray:
+        """For these people, with only the levels that they have."""
+        values = self._encoded[id(covariate)][rows]
+        return values if covariate.levels is None else values[:, values.any(0)]
 
-        adjusted = {column_of(people, name) for name in question.covariates}
-        named = {
-            table.find(name)
-            for table in people.tables
-            for name in (target, question.person)
-            if name
-        }
-        if adjusted & named:
-            raise SettingsError(f"{target} is the target, and cannot be a covariate too")
-        self.reserved = {name for name in adjusted | named if name}
-        self.contrasts = find_contrasts(target, people.text(target), question.contrasts, self.notes)
-        unused = ~np.any([contrast.signs for contrast in self.contrasts], axis=0)
-        for row, group, out in zip(people.rows, people.text(target), unused):
-            if out:
-                people.note(row, f"{target} {group} is in no contrast")
-        self.numbers = cache(people.numbers)
+    def as_trained(self, covariate: Covariate, rows: HostArray, is_site: bool) -> Covariate:
+        return covariate.as_trained(self._encoded[id(covariate)][rows], has_average=is_site)
+
+    def sites_of(self, sites: Covariate) -> Confound:
+        """Each person's, and their names as the table writes them."""
+        return read_confound(self.people, column_for(self.people, sites.name), as_category=True)
+
+    def regressors(self, rows: HostArray) -> Regressors:
+        return Regressors.of([self.encoded(each, rows) for each in self.covariates], len(rows))
+
+    def matching(self, target: Target) -> Matching:
+        """For those whom a target includes, in the order of its `rows`."""
+        rows = target.rows
+        matching = Matching.of(target.take(rows), rows, self.confounds, self.adjusted)
+        for name in matching.unknown:
+            self.notes.append(f"{target.name} is not matched on {name}, which a whole group lacks")
+        return matching
 
     def described(self) -> dict[str, Any]:
-        question = self.question
-        sidecars = {str(path): sidecar(path) for path in question.features}
+        options, people = self.options, self.people
         reasons: dict[str, dict[str, None]] = {}
-        for entry in self.people.left_out:
-            reasons.setdefault(entry["reason"], {})[entry["subject"]] = None
+        for entry in people.left_out:
+            reasons.setdefault(entry.reason, {})[entry.subject] = None
         return {
-            "tables": [str(path) for path in question.features],
-            "labels": question.labels and str(question.labels),
-            "target": question.target,
-            "visit": question.visit,
-            "covariates": list(question.covariates),
-            "people": len(self.people),
+            "format_version": STUDY_FORMAT,
+            "program_version": __version__,
+            "tables": [str(table.path) for table in people.feature_tables],
+            "labels": None if people.labels is None else str(people.labels.path),
+            "target": options.target,
+            "groups": {
+                each.name: [each.negative, each.positive]
+                for each in self.targets
+                if isinstance(each, Contrast)
+            },
+            "visit": options.visit,
+            "covariates": list(options.covariates),
+            "confounds": [confound.column for confound in self.confounds],
+            "holdout": options.holdout,
+            "harmonise": options.harmonise,
+            "people": len(people),
             "left_out": {reason: list(who) for reason, who in reasons.items()},
-            "extraction": {path: about["settings"] for path, about in sidecars.items() if about},
-            "synthetic": self.people.find("synthetic") is not None,
+            "extraction": {
+                str(each.cells.path): each.sidecar.settings
+                for each in people.features
+                if each.sidecar
+            },
+            "synthetic": people.find("synthetic") is not None,
+            "notes": list(dict.fromkeys(self.notes)),
         }

@@ -1,73 +1,119 @@
-"""Covariates as numbers."""
+"""Columns about people, such as age or site, as numbers."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from zernike_gpu.errors import SettingsError
-from zernike_gpu.formats.tables import Table, column_key
+from zernike_gpu.formats.tables import column_key
 from zernike_gpu.kernels.device import HostArray
 
-from .contrasts import group_key
+from .contrasts import group_keys, mostly_numbers
 from .people import People
+from .predictors import check_shape
 
-ALIASES = {"sex": ("sex", "gender", "m/f", "ptgender"), "age": ("age", "age_years")}
-_ALWAYS_CATEGORIES = re.compile(r"(site|scanner|centre|center|batch|cohort)(id)?")
+_KINDS = {
+    "age": r"(nacc)?age(in)?(years|yrs)?|age(at)?(scan|mri|visit|exam|imaging|bl|baseline|entry)",
+    "sex": r"(pt)?(sex|gender)(code|atbirth)?|mf|(is)?(fe)?male",
+    "site": r"(scan|imaging|study|assessment)?(site|centre|center)(id|name|code)?|batch(id)?",
+    "scanner": r"scanner(id|name|model|type)?|manufacturer(smodelname)?|vendor"
+    r"|(magnetic)?fieldstrength|fldstreng",
+    "voxel size": r"(t1w?)?(voxel(size)?[xyz]?|resolution|slicethickness|pixdim[123])(mm)?",
+    "processing stream": r"(processing)?(stream|pipeline)|(fs|freesurfer)version",
+}
 _SAME_SEX = {"male": "m", "female": "f"}
 _MOST_LEVELS = 200
+
+
+def kind_of(column: str) -> str | None:
+    """Which of the usual confounds a column is, by its name."""
+    key = column_key(column)
+    return next((kind for kind, names in _KINDS.items() if re.fullmatch(names, key)), None)
+
+
+def is_site(column: str) -> bool:
+    """Whether its values name places, and so are labels even if they are numbers."""
+    return kind_of(column) in ("site", "scanner") or column_key(column) in ("cohort", "cohortid")
+
+
+def column_for(people: People, name: str) -> str:
+    """The column of this name. "age" and "sex" also find theirs under other usual names."""
+    if found := people.find(name):
+        return found
+    for table in reversed(people.tables):
+        for column in table.columns:
+            if kind_of(column) == name.lower():
+                return column
+    return people.require(name)
+
+
+def levels_of(cells: Sequence[str | None]) -> list[str | None]:
+    """Each cell's level, however it is written."""
+    keys = group_keys(cells)
+    return [None if key is None else _SAME_SEX.get(str(key), str(key)) for key in keys]
 
 
 @dataclass(frozen=True)
 class Covariate:
     name: str
-    levels: tuple[str, ...] | None  # None for a number
+    levels: list[str] | None  # None for a number
+    # A site's: the share of the training people at each level, which stands in for a new one.
+    average: list[float] | None = None
+
+    def __post_init__(self) -> None:
+        if self.levels == []:
+            raise ValueError(f"{self.name} has no levels")
+        if self.average is not None:
+            check_shape("average", self.average, (len(self.levels or ()),))
+
+    @property
+    def columns(self) -> list[str]:
+        """Names for what `encode` gives."""
+        if self.levels is None:
+            return [self.name]
+        return [f"{self.name}={level}" for level in self.levels]
 
     def encode(self, people: People) -> HostArray:
-        """(people, columns): the number, or an indicator per level. NaN if missing or unknown."""
-        table, column = _find(people, self.name)
+        """(people, columns): the number, or an indicator for each level.
+
+        It is NaN where the value is missing, or is a new level for which no average stands in.
+        """
+        column = column_for(people, self.name)
         if self.levels is None:
-            return people.numbers(column, None if table in people.feature_tables else [table])[
-                :, None
-            ]
-        cells = _levels(people.text(column))
-        ones = np.array([[cell == level for level in self.levels] for cell in cells], float)
-        ones[~ones.any(1)] = np.nan
-        return ones
+            return people.numbers(column, labels_first=True)[:, None]
+        new, missing = len(self.levels), len(self.levels) + 1
+        place: dict[str | None, int] = {level: index for index, level in enumerate(self.levels)}
+        place[None] = missing
+        rows = np.full((missing + 1, len(self.levels)), np.nan)
+        rows[:new] = np.eye(new)
+        if self.average is not None:
+            rows[new] = self.average
+        return rows[[place.get(level, new) for level in levels_of(people.categories(column))]]
 
-
-def _find(people: People, name: str) -> tuple[Table, str]:
-    if found := people.find(name, *ALIASES.get(name.lower(), ())):
-        return found
-    return people.tables[-1], people.tables[-1].require(name)
-
-
-def _levels(cells: Sequence[str]) -> list[str | None]:
-    keys = map(group_key, cells)
-    return [None if key is None else _SAME_SEX.get(str(key), str(key)) for key in keys]
-
-
-def column_of(people: People, name: str) -> str:
-    return _find(people, name)[1]
-
-
-def read_covariate(people: People, name: str) -> Covariate:
-    """A number if most cells are, unless it is named as a site is: those numbers are labels."""
-    cells = people.text(column_of(people, name))
-    keys = [key for key in map(group_key, cells) if key is not None]
-    if 2 * sum(isinstance(key, float) for key in keys) > len(keys) and not (
-        _ALWAYS_CATEGORIES.fullmatch(column_key(name))
-    ):
-        return Covariate(name, None)
-    levels = sorted(set(filter(None, _levels(cells))))
-    if not 0 < len(levels) <= min(_MOST_LEVELS, len(keys) // 2):
-        raise SettingsError(
-            f"covariate {name} has {len(levels)} different values among {len(keys)} people; it "
-            f"must be a number, or at most {_MOST_LEVELS} categories that people share"
+    def as_trained(self, encoded: HostArray, has_average: bool) -> "Covariate":
+        """For a model of these people. The levels that none of them has are not in it."""
+        if self.levels is None:
+            return self
+        shares = encoded.mean(0)
+        levels = [level for level, share in zip(self.levels, shares) if share]
+        return replace(
+            self, levels=levels, average=shares[shares > 0].tolist() if has_average else None
         )
-    return Covariate(name, tuple(levels))
 
 
-def encode_all(covariates: Sequence[Covariate], people: People) -> HostArray:
-    return np.hstack([np.empty((len(people), 0)), *(each.encode(people) for each in covariates)])
+def read_covariate(people: People, name: str, as_category: bool = False) -> Covariate:
+    """A number if most of its cells are, unless it is named as a site is."""
+    column = column_for(people, name)
+    cells = people.categories(column)
+    if not as_category and not is_site(column) and mostly_numbers(group_keys(cells)):
+        return Covariate(name, None)
+    filled = [level for level in levels_of(cells) if level is not None]
+    levels = sorted(set(filled))
+    if not 0 < len(levels) <= min(_MOST_LEVELS, 0.8 * len(filled)):
+        raise SettingsError(
+            f"{name} has {len(levels)} different values among {len(filled)} people; it must be a "
+            f"number, or at most {_MOST_LEVELS} categories that people share"
+        )
+    return Covariate(name, levels)

@@ -1,50 +1,60 @@
 """Which columns are features, and how they make up the sets that are compared."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
 
-import numpy as np
-
+from zernike_gpu.core.columns import Column
 from zernike_gpu.core.regions import pairs_among, split_side
-from zernike_gpu.errors import SettingsError
-from zernike_gpu.kernels.device import HostArray
 
-# The first group names a block of columns that PCA may reduce together.
-_KINDS = {
-    "shape": re.compile(r"(.+)_zernike_\d+_\d+", re.IGNORECASE),
-    "texture": re.compile(r"(.+_texture_[a-z]+)_.+", re.IGNORECASE),
-    "pet": re.compile(r"([^_]+)_(.+)_suvr", re.IGNORECASE),
-    "volume": re.compile(
-        r"(.+)_(volume_mm3|icv_share|relative_volume|asymmetry_index)", re.IGNORECASE
-    ),
-}
-Numbers = Callable[[str], HostArray]
+Filled: TypeAlias = Callable[[str], int]
+"""How many people have a value in the column of this name."""
 
-
-def kind_of(column: str) -> tuple[str, str]:
-    """A column's kind, and its block."""
-    for kind, pattern in _KINDS.items():
-        if found := pattern.fullmatch(column):
-            return kind, found[1]
-    return "other", ""
+_FIRST_FAMILIES = ("shape", "volume", "pet", "texture")  # As the two papers order them.
 
 
 @dataclass(frozen=True)
 class Modality:
-    """Columns among which features are selected together."""
+    """Columns that are weighted, selected and harmonised together."""
 
     name: str
-    kind: str
+    family: str  # or "other"
     columns: tuple[str, ...]
+    blocks: tuple[str, ...] = ()  # by column, for PCA; without them, all are one block
+    is_measured: bool = True  # in the images, and so subject to the scanner
 
-    def blocks(self) -> dict[str, list[int]]:
-        blocks = defaultdict(list)
-        for index, column in enumerate(self.columns):
-            blocks[kind_of(column)[1] or self.name].append(index)
-        return blocks
+    @classmethod
+    def of(cls, name: str, columns: Sequence[Column]) -> Self:
+        families = {column.family for column in columns}
+        return cls(
+            name=name,
+            family=families.pop() if len(families) == 1 else "other",
+            columns=tuple(column.name for column in columns),
+            blocks=tuple(column.block for column in columns),
+        )
+
+    def by_block(self) -> dict[str, list[int]]:
+        positions = defaultdict(list)
+        for index, block in enumerate(self.blocks or [self.name] * len(self.columns)):
+            positions[block].append(index)
+        return positions
+
+    def only(self, wanted: Callable[[str], bool]) -> Self:
+        kept = [index for index, column in enumerate(self.columns) if wanted(column)]
+        blocks = tuple(self.blocks[index] for index in kept) if self.blocks else ()
+        return replace(self, columns=tuple(self.columns[index] for index in kept), blocks=blocks)
+
+    def well_filled(self, filled: Filled, notes: list[str]) -> Self:
+        """Without the columns that would cost more than half of the people."""
+        counts = {column: filled(column) for column in self.columns}
+        most = max(counts.values(), default=0)
+        if dropped := [column for column, count in counts.items() if 2 * count <= most]:
+            notes.append(
+                f"{self.name} leaves out {len(dropped):,} columns that are mostly empty, "
+                f"such as {dropped[0]}"
+            )
+        return self.only(lambda column: 2 * counts[column] > most)
 
 
 @dataclass(frozen=True)
@@ -53,139 +63,86 @@ class FeatureSet:
     modalities: tuple[Modality, ...]
     custom: bool = False
 
+    @classmethod
+    def of(cls, modalities: Iterable[Modality]) -> Self:
+        members = tuple(modalities)
+        return cls("+".join(modality.name for modality in members), members)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def columns(self) -> list[str]:
         return [column for modality in self.modalities for column in modality.columns]
 
+    @property
+    def families(self) -> set[str]:
+        return {modality.family for modality in self.modalities}
 
-def find_sets(
-    columns: Sequence[str],
-    numbers: Numbers,
-    specs: Sequence[str],
-    model: str,
-    reserved: Collection[str],
-    notes: list[str],
-) -> list[FeatureSet]:
-    """Each modality alone, the studies' combinations, and the user's own sets."""
-    columns = [column for column in columns if column not in reserved]
-    known = {
-        modality.name: modality
-        for found in _recognised(columns, numbers, model)
-        if (modality := _well_filled(found, numbers, notes)).columns
-    }
-    by_kind = {kind: [m for m in known.values() if m.kind == kind] for kind in _KINDS}
-    shape, volume, pet, texture = (by_kind[kind] for kind in ("shape", "volume", "pet", "texture"))
+
+def find_modalities(
+    columns: Iterable[Column], filled: Filled, pools_volumes: bool, notes: list[str]
+) -> list[Modality]:
+    """Those that these columns make up, shape and volume first."""
+    by_modality: dict[str, list[Column]] = defaultdict(list)
+    for column in columns:
+        if column.role == "feature":
+            by_modality[column.modality].append(column)
+    modalities = []
+    for name, own in by_modality.items():
+        if own[0].family == "volume":
+            modality = _volume(own, filled, pools_volumes)
+        else:
+            modality = Modality.of(name, _without_sides(own))
+        if (modality := modality.well_filled(filled, notes)).columns:
+            modalities.append(modality)
+    ranks = {family: rank for rank, family in enumerate(_FIRST_FAMILIES)}
+    return sorted(modalities, key=lambda modality: ranks.get(modality.family, len(ranks)))
+
+
+def standard_sets(modalities: Sequence[Modality]) -> list[FeatureSet]:
+    """Each modality alone, the papers' combinations, each other one with volume, and all."""
+    shape, volume, pet = (
+        [modality for modality in modalities if modality.family == family]
+        for family in ("shape", "volume", "pet")
+    )
     groups = [volume, shape, shape + volume, *([tracer] for tracer in pet), shape + pet]
-    groups += [texture, texture + volume]
-    sets = {
-        (name := "+".join(modality.name for modality in group)): FeatureSet(name, tuple(group))
-        for group in groups
-        if group
-    }
-    own = [_custom(spec, columns, known, numbers, notes) for spec in specs]
-    if len({each.name for each in own}) < len(own):
-        raise SettingsError("two feature sets have the same name; rename one")
-    sets |= {each.name: each for each in own}
-    if not sets:
-        raise SettingsError(
-            "no column is a shape, volume, PET or texture feature with values; say which to use, "
-            f"as in --feature-set 'volume=*HippoVol'. The columns are: {_listing(columns)}"
-        )
+    for other in modalities:
+        if other.family not in ("shape", "volume", "pet"):
+            groups += [[other], [other, *volume]]
+    sets: dict[frozenset[str], FeatureSet] = {}
+    for group in [*groups, list(modalities)]:
+        if group:
+            sets.setdefault(frozenset(each.name for each in group), FeatureSet.of(group))
     return list(sets.values())
 
 
-def _listing(columns: Sequence[str]) -> str:
-    return ", ".join(columns[:60]) + f" and {len(columns) - 60:,} more" * (len(columns) > 60)
-
-
-def _recognised(columns: Sequence[str], numbers: Numbers, model: str) -> list[Modality]:
-    found = defaultdict(list)
-    for column in columns:
-        kind, block = kind_of(column)
-        found[kind].append((block, column))
-    tracers: dict[str, dict[str, str]] = defaultdict(dict)
-    for tracer, column in found["pet"]:
-        tracers[tracer.lower()][column[len(tracer) + 1 : -len("_suvr")]] = column
-    pooled = _without_sides({block for block, _ in found["shape"]})
-    return [
-        _volume([column for _, column in found["volume"]], numbers, model),
-        Modality("shape", "shape", tuple(c for block, c in found["shape"] if block in pooled)),
-        *(
-            Modality(tracer, "pet", tuple(c for r, c in own.items() if r in _without_sides(own)))
-            for tracer, own in tracers.items()
-        ),
-        Modality("texture", "texture", tuple(column for _, column in found["texture"])),
-    ]
-
-
-def _without_sides(regions: Collection[str]) -> set[str]:
+def _without_sides(columns: list[Column]) -> list[Column]:
     """Where both sides are pooled or averaged in a region of their own, that region alone."""
-    return {r for r in regions if not (split_side(r)[0] and split_side(r)[1] in regions)}
+    regions = {column.region for column in columns if column.region}
+    sides = {r for r in regions if split_side(r)[0] and split_side(r)[1] in regions}
+    return [column for column in columns if column.region not in sides]
 
 
-def _volume(columns: list[str], numbers: Numbers, model: str) -> Modality:
-    """Each side's for the SVM; for DQDA, each pair's total and asymmetry."""
+def _volume(columns: list[Column], filled: Filled, pooled: bool) -> Modality:
+    """Each side's; or if `pooled`, each pair's total and asymmetry. Over ICV if most have one."""
 
-    def ending(suffix: str) -> dict[str, str]:
-        return {c[: -len(suffix)]: c for c in columns if c.lower().endswith(suffix)}
+    def by_region(quantity: str) -> dict[str, Column]:
+        return {column.region or "": column for column in columns if column.quantity == quantity}
 
-    def filled(own: dict[str, str]) -> int:
-        return max((np.isfinite(numbers(column)).sum() for column in own.values()), default=0)
+    def most_filled(own: dict[str, Column]) -> int:
+        return max((filled(column.name) for column in own.values()), default=0)
 
-    raw, share = ending("_volume_mm3"), ending("_icv_share")
-    relative, asymmetry = ending("_relative_volume"), ending("_asymmetry_index")
-    with_icv = 2 * max(filled(share), filled(relative)) > filled(raw)
+    raw, share = by_region("volume_mm3"), by_region("icv_share")
+    relative, asymmetry = by_region("relative_volume"), by_region("asymmetry_index")
+    with_icv = 2 * max(most_filled(share), most_filled(relative)) > most_filled(raw)
     sizes = (share or relative) if with_icv else raw
     pairs = pairs_among(list(sizes))
-    if (model == "dqda" and asymmetry) or (with_icv and not share):
+    if (pooled and asymmetry) or (with_icv and not share):
         sides = {side for name in asymmetry for side in pairs.get(name, ())}
         totals = sizes | relative if with_icv else sizes
-        chosen = [c for region, c in totals.items() if region not in sides] + [*asymmetry.values()]
+        chosen = [column for region, column in totals.items() if region not in sides]
+        chosen += asymmetry.values()
     else:
         chosen = [column for region, column in sizes.items() if region not in pairs]
-    return Modality("volume" if with_icv else "raw_volume", "volume", tuple(chosen))
-
-
-def _well_filled(modality: Modality, numbers: Numbers, notes: list[str]) -> Modality:
-    """Without the columns that would cost more than half of the subjects."""
-    counts = [np.isfinite(numbers(column)).sum() for column in modality.columns]
-    kept = tuple(c for c, count in zip(modality.columns, counts) if 2 * count > max(counts))
-    if dropped := [column for column in modality.columns if column not in kept]:
-        notes.append(
-            f"{modality.name} leaves out {len(dropped):,} columns that are mostly empty, "
-            f"such as {dropped[0]}"
-        )
-    return Modality(modality.name, modality.kind, kept)
-
-
-def _custom(
-    spec: str,
-    columns: Sequence[str],
-    known: dict[str, Modality],
-    numbers: Numbers,
-    notes: list[str],
-) -> FeatureSet:
-    """Each term is a modality's name, or a pattern whose columns make a modality of their own."""
-    name, _, terms = (part.strip() for part in spec.partition("="))
-    if not name or not terms:
-        raise SettingsError(f"feature set {spec!r} is not understood; write NAME=GLOB,GLOB")
-    modalities: list[Modality] = []
-    for term in filter(None, map(str.strip, terms.split(","))):
-        pattern = term.casefold()
-        modality = known.get(pattern) or known.get(f"raw_{pattern}")
-        matched = [c for c in columns if c == term or fnmatchcase(c.casefold(), pattern)]
-        if matched or not modality:
-            kinds = {kind_of(column)[0] for column in matched}
-            kind = kinds.pop() if len(kinds) == 1 else "other"
-            modality = _well_filled(Modality(term, kind, tuple(matched)), numbers, notes)
-        if not modality.columns:
-            raise SettingsError(
-                f"feature set {name}: {term!r} matches no feature with values. Ids, the target and "
-                f"covariates cannot be features. The columns are: {_listing(columns)}"
-            )
-        taken = {column for earlier in modalities for column in earlier.columns}
-        if fresh := tuple(column for column in modality.columns if column not in taken):
-            modalities.append(Modality(modality.name, modality.kind, fresh))
-    if not modalities:
-        raise SettingsError(f"feature set {spec!r} names no columns; write NAME=GLOB,GLOB")
-    return FeatureSet(name, tuple(modalities), custom=True)
+    return Modality.of("volume" if with_icv else "raw_volume", chosen)

@@ -1,68 +1,93 @@
-"""Final models as JSON: what they hold, and how they score new subjects.
+"""Final models as they are stored. A file is checked once, when it is read."""
 
-Every step before the classifier is linear. A model's `features` become
-`(x - offset - covariates @ slopes) * factor`, and those times `loadings` are its `inputs`.
-"""
-
+import hashlib
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
-from zernike_gpu.kernels.device import Device, HostArray
-from zernike_gpu.kernels.intercept import TIE
+from zernike_gpu import __version__
+from zernike_gpu.errors import FileError
+from zernike_gpu.formats.files import AnyPath
+from zernike_gpu.formats.records import as_record, read_json
+from zernike_gpu.kernels.device import HostArray
 
-from .dqda import Discriminants
-from .modalities import FeatureSet, Modality
-from .scaling import Scaling
-from .selection import Picks, as_matrix
+from .calibration import Calibration
+from .covariates import Covariate
+from .learners import LEARNERS, learner_named
+from .learners.base import Learner
+from .people import Row
+from .predictors import Classifier, Inputs
 
-MODEL_FORMAT = 1
-
-
-def describe_inputs(
-    device: Device,
-    feature_set: FeatureSet,
-    scalings: Mapping[Modality, Scaling],
-    picks: Mapping[Modality, Picks],
-    which: HostArray,
-) -> dict[str, Any]:
-    """The way from a table's columns to these combined picks of a single design."""
-    parts = [picks[modality] for modality in feature_set.modalities]
-    matrix, names = as_matrix(device, parts, which), [name for p in parts for name in p.names]
-    offset, slopes, factor = (
-        np.hstack([device.get(array)[0] for array in arrays])
-        for arrays in zip(*(scalings[modality] for modality in feature_set.modalities))
-    )
-    used = np.flatnonzero(matrix.any(1) & (factor[0] > 0))
-    plain = all(part.loadings is None for part in parts)
-    used = which if plain else used
-    return {
-        "features": [feature_set.columns[index] for index in used],
-        "offset": offset[0, used].tolist(),
-        "slopes": slopes[:, used].tolist(),
-        "factor": factor[0, used].tolist(),
-        "loadings": None if plain else matrix[used].tolist(),
-        "inputs": [names[index] for index in which],
-    }
+MODEL_FORMAT: Literal[2] = 2
+_KIND = "a model from `zernike-gpu classify`"
+_FEWEST_TO_IDENTIFY = 5  # Features. Two people may well have the same two volumes.
 
 
-def apply_model(
-    model: Mapping[str, Any], features: HostArray, covariates: HostArray
-) -> tuple[HostArray, HostArray]:
-    """Each row's score, and whether it is called positive.
+@dataclass(frozen=True, kw_only=True)
+class Model(Inputs):
+    format: Literal["zernike-gpu model"] = "zernike-gpu model"
+    format_version: Literal[1, 2]
+    program_version: str = __version__
+    model: str  # the learner's name
+    contrast: str = ""
+    feature_set: str = ""
+    classes: tuple[str, str] | None  # the negative and the positive; None for a number
+    covariates: list[Covariate]
+    sites: Covariate | None = None  # that are harmonised
+    categories: list[Covariate] = field(default_factory=list)  # whose indicators are features
+    extraction: dict[str, dict[str, Any]]  # each feature's settings
+    classifier: dict[str, Any]  # as its learner's `Classifier`
+    calibration: Calibration | None = None
+    trained_on: list[str] | None = None  # as `marks_of` gives them
 
-    An SVM's score is its signed margin, and DQDA's is a probability.
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model not in [learner.name for learner in LEARNERS]:
+            raise ValueError(f"its kind of model, {self.model!r}, is not known")
+        if self.classes is None and not self.learner.regresses:
+            raise ValueError("it has no classes")
+        if len(self.slopes) != sum(len(each.columns) for each in self.covariates):
+            raise ValueError("`slopes` does not have a row for each covariate")
+        sites = len(self.harmonisation.shift) if self.harmonisation else 0
+        if sites != (len(self.sites.columns) if self.sites else 0):
+            raise ValueError("`harmonisation` does not have a row for each site")
+        if not set(self.extraction) <= set(self.features):
+            raise ValueError("`extraction` names a feature that it does not have")
+
+    @property
+    def learner(self) -> type[Learner]:
+        return learner_named(self.model)
+
+
+def load_model(source: AnyPath | Mapping[str, Any]) -> tuple[Model, Classifier]:
+    """From a file, or from one of a `Study`'s models."""
+    origin = "the model" if isinstance(source, Mapping) else Path(source)
+    plain = dict(source) if isinstance(source, Mapping) else read_json(Path(source), _KIND)
+    if not isinstance(plain, dict) or plain.get("format") != "zernike-gpu model":
+        raise FileError(f"{origin}: it is not a model; name a file in a study's models folder")
+    version = plain.get("format_version")
+    if isinstance(version, int) and version > MODEL_FORMAT:
+        raise FileError(f"{origin}: it is from a newer zernike-gpu; upgrade this one")
+    model = as_record(plain, Model, origin, _KIND)
+    classifier = as_record(model.classifier, model.learner.classifier, origin, _KIND)
+    try:
+        classifier.check(model.width)
+    except ValueError as error:
+        raise FileError(
+            f"{origin}: it is corrupt, or not {_KIND} ({error}); copy or make it again"
+        ) from None
+    return model, classifier
+
+
+def marks_of(row: Row, features: HostArray) -> list[str]:
+    """Hashes by which a model knows a person again: of who they are, and of this very scan.
+
+    They keep ids out of a file that may be passed on, though a guessed id can be checked.
     """
-    count = len(model["features"])
-    slopes = np.array(model["slopes"], float).reshape(covariates.shape[1], count)
-    x = (features - np.array(model["offset"], float) - covariates @ slopes) * model["factor"]
-    if model["loadings"] is not None:
-        x = x @ np.array(model["loadings"], float).reshape(count, len(model["inputs"]))
-    classifier = model["classifier"]
-    if model["model"] == "svm":
-        scores = x @ np.array(classifier["w"], float) + classifier["b"]
-        return scores, scores > TIE
-    parts = Discriminants(*(np.array(classifier[name]) for name in Discriminants._fields))
-    scores = parts.probability(np, x[:, None]).mean(1)
-    return scores, scores > 0.5
+    texts = [key.encode(errors="replace") for key in (row.person, row.stated) if key]
+    if len(np.unique(features)) >= _FEWEST_TO_IDENTIFY:
+        texts.append(features.astype("<f4").tobytes())
+    return [hashlib.blake2b(text, digest_size=6).hexdigest() for text in texts]

@@ -1,52 +1,49 @@
-"""Joining tables into one row per person, and keeping track of who was left out."""
+"""Joining tables row by row, and keeping track of who was left out."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from zernike_gpu.core.ids import identify, in_time, person_key, visit_key
+from zernike_gpu.core.columns import Column
+from zernike_gpu.core.ids import (
+    ID_COLUMNS,
+    VISIT_COLUMNS,
+    guess_identity,
+    identify,
+    person_key,
+    visit_key,
+)
 from zernike_gpu.errors import SettingsError
-from zernike_gpu.formats.tables import MISSING, Table, read_table
+from zernike_gpu.formats.feature_table import TableSource, open_features, open_table
+from zernike_gpu.formats.tables import Table
 from zernike_gpu.kernels.device import HostArray
 
-ID_COLUMNS = ("subject", "participant_id", "subject_id", "ptid", "id", "participant", "oasisid")
-_VISIT_COLUMNS = ("session", "session_id", "visit", "viscode2", "viscode")
+from .provenance import merged_columns
+
+EVERYTHING = "everything"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
-    name: str  # the id as a table of features writes it
-    person: str
-    visit: str | None
+    name: str  # its id, as the first table that has it writes it
+    person: str  # a key, from its id
+    stated: str | None  # a key, from a column `person`
+    visit: str | None  # a key
+    is_scan: bool  # whether its id alone says which visit it is
+    session: str  # as written
     sources: tuple[int, ...]  # its row in each table so far, or -1
-    session: str = ""  # as written
 
 
-def _rows_of(table: Table, id_column: str | None) -> list[Row]:
-    column = table.find(*filter(None, [id_column]), *ID_COLUMNS)
-    if column is None:
-        listed = ", ".join(list(table.columns)[:20])
-        raise SettingsError(
-            f"{table.path}: no column holds ids; name one with --id. It has: {listed}"
-        )
-    visit_column = table.find(*_VISIT_COLUMNS)
-    sessions = table.text(visit_column) if visit_column else [""] * len(table)
-    rows = []
-    for index, (name, session) in enumerate(zip(table.text(column), sessions)):
-        if not name:
-            raise table.fault(index, column, "is empty; name the subject, or delete the row")
-        person, visit = identify(name)
-        person, visit = person_key(person), visit and visit_key(visit)
-        session = "" if session.lower() in MISSING else session
-        rows.append(
-            Row(name, person, visit or (session and visit_key(session)) or None, (index,), session)
-        )
-    return rows
+class LeftOut(NamedTuple):
+    subject: str
+    visit: str
+    scope: str  # EVERYTHING, or a contrast and a feature set
+    reason: str
 
 
 class People:
@@ -54,72 +51,120 @@ class People:
 
     def __init__(
         self,
-        features: Sequence[Path],
-        labels: Path | None = None,
+        features: Sequence[TableSource],
+        labels: TableSource | None = None,
         id_column: str | None = None,
         expected: Sequence[str] = (),
     ) -> None:
         if not features:
             raise SettingsError("no table of features was given")
-        names = [*filter(None, [id_column]), *ID_COLUMNS, *expected]
-        self.tables = [read_table(path, names) for path in [*features, *filter(None, [labels])]]
-        self.feature_tables = self.tables[: len(features)]
+        self._id_names = [id_column, *ID_COLUMNS] if id_column else list(ID_COLUMNS)
+        headings = [*self._id_names, *expected]
+        self.features = [
+            open_features(source, headings, _frame_name(index, len(features)))
+            for index, source in enumerate(features)
+        ]
+        self.feature_tables = [each.cells for each in self.features]
+        self.labels = None
+        if labels is not None:
+            self.labels = open_table(labels, headings, "the DataFrame of labels")
+        self.tables = self.feature_tables + ([] if self.labels is None else [self.labels])
         if id_column and not any(table.find(id_column) for table in self.tables):
             self.tables[-1].require(id_column)
-        self.id_columns = {t.find(*filter(None, [id_column]), *ID_COLUMNS) for t in self.tables}
-        self.left_out: list[dict[str, str]] = []
-        self.rows = _rows_of(self.tables[0], id_column)
-        for table in self.tables[1:]:
-            self._join(_rows_of(table, id_column), table)
-        if labels:
-            self.leave_out([row.sources[-1] < 0 for row in self.rows], f"not in {labels.name}")
-            self.leave_out(
-                [max(row.sources[:-1]) < 0 for row in self.rows], "in no table of features"
-            )
-            if not self.rows:
-                ours, theirs = (
-                    _rows_of(t, id_column)[:1] for t in (self.tables[0], self.tables[-1])
-                )
-                raise SettingsError(
-                    f"no subject is in both {features[0]} and {labels}, whose ids start with "
-                    f"{[row.name for row in ours + theirs]}; write them alike, or use --id"
-                )
 
-    def _join(self, others: list[Row], table: Table) -> None:
+        self.left_out: list[LeftOut] = []
+        self.rows = self._rows_of(self.tables[0])
+        for table in self.tables[1:]:
+            self._join(table)
+        if self.labels is not None:
+            self._drop_labels_without_scans()
+
+    def id_column(self, table: Table) -> str:
+        if column := table.find(*self._id_names):
+            return column
+        listed = ", ".join(list(table.columns)[:20])
+        raise SettingsError(
+            f"{table.path}: no column holds ids; name one with --id. It has: {listed}"
+        )
+
+    def _rows_of(self, table: Table) -> list[Row]:
+        column = self.id_column(table)
+        sessions: list[str | None] = [None] * len(table)
+        for name in VISIT_COLUMNS:
+            if found := table.find(name):
+                sessions = [one or other for one, other in zip(sessions, table.categories(found))]
+        people: Sequence[str | None] = [None] * len(table)
+        if found := table.find("person"):
+            people = table.categories(found)
+
+        rows = []
+        for index, (name, session, stated) in enumerate(zip(table.text(column), sessions, people)):
+            if not name:
+                raise table.fault(index, column, "is empty; name the subject, or delete the row")
+            certain, guessed = identify(name), guess_identity(name)
+            visit = certain.visit or session or guessed.visit
+            if stated and stated != name:
+                stated = guess_identity(stated).person
+            rows.append(
+                Row(
+                    name=name,
+                    person=person_key(guessed.person),
+                    stated=person_key(stated) if stated and stated != name else None,
+                    visit=visit_key(visit) if visit else None,
+                    is_scan=visit is not None and visit in (guessed.visit, name),
+                    session=session or "",
+                    sources=(index,),
+                )
+            )
+        return rows
+
+    def _join(self, table: Table) -> None:
         """On the person, and on the visit too where both rows have one."""
-        by_person = defaultdict(list)
+        others = self._rows_of(table)
+        by_id, by_statement = defaultdict(list), defaultdict(list)
         for other in others:
-            by_person[other.person].append(other)
-        width = self.tables.index(table)
+            by_id[other.person].append(other)
+            by_statement[other.stated].append(other)
         joined: list[Row] = []
         used: set[tuple[int, ...]] = set()
         for row in self.rows:
-            matches = [
-                o for o in by_person[row.person] if row.visit in (None, o.visit) or not o.visit
-            ]
-            if len(matches) > 1:  # Ids that are written alike belong together.
-                matches = [other for other in matches if other.name == row.name] or matches
-            if len(set(visits := [other.visit for other in matches])) < len(visits) and (
-                row.visit or len({other.name for other in matches}) < len(matches)
-            ):
-                lines = ", ".join(str(table.lines[other.sources[0]]) for other in matches[:5])
-                raise SettingsError(
-                    f"{table.path}: lines {lines} are all {matches[0].name}; keep one, or add a "
-                    "column 'visit' that tells them apart"
+            matches = _matches(row, by_id[row.person], table)
+            if not matches and row.stated:
+                matches = _matches(row, by_id[row.stated], table)
+            if not matches and not row.stated:
+                matches = _matches(row, by_statement[row.person], table)
+            for other in matches:
+                used.add(other.sources)
+                joined.append(
+                    replace(
+                        row,
+                        stated=row.stated or other.stated,
+                        visit=row.visit or other.visit,
+                        session=row.session or other.session,
+                        sources=row.sources + other.sources,
+                    )
                 )
-            used.update(other.sources for other in matches)
-            joined += [
-                Row(
-                    row.name,
-                    row.person,
-                    row.visit or o.visit,
-                    row.sources + o.sources,
-                    row.session or o.session,
-                )
-                for o in matches
-            ] or [replace(row, sources=(*row.sources, -1))]
+            if not matches:
+                joined.append(replace(row, sources=(*row.sources, -1)))
+        absent = (-1,) * self.tables.index(table)
         alone = [other for other in others if other.sources not in used]
-        self.rows = joined + [replace(row, sources=(-1,) * width + row.sources) for row in alone]
+        self.keep(joined + [replace(row, sources=absent + row.sources) for row in alone])
+
+    def _drop_labels_without_scans(self) -> None:
+        scans = [row for row in self.rows if max(row.sources[:-1]) >= 0]
+        if not any(row.sources[-1] >= 0 for row in scans):
+            first, labels = self.tables[0], self.tables[-1]
+            ids = [name for t in (first, labels) for name in t.text(self.id_column(t))[:1]]
+            raise SettingsError(
+                f"no subject is in both {first.path} and {labels.path}, whose ids start with "
+                f"{ids}; write their ids and visits alike, or use --id"
+            )
+        seen = {key for row in scans for key in (row.person, row.stated) if key}
+        for row in self.rows:
+            if row.person not in seen and row.stated not in seen:
+                self.note(row, "in no table of features")
+                seen.add(row.stated or row.person)
+        self.keep(scans)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -129,102 +174,95 @@ class People:
         return [row.name for row in self.rows]
 
     @cached_property
-    def _sources(self) -> HostArray:
+    def sources(self) -> HostArray:
+        """(tables, rows): where each row is in each table, or -1."""
         return np.array([row.sources for row in self.rows], int).reshape(-1, len(self.tables)).T
 
-    def _keep(self, rows: list[Row]) -> None:
+    @property
+    def unlabelled(self) -> HostArray:
+        """Which rows the table of labels lacks."""
+        return np.asarray((self.sources[-1] < 0) & (self.labels is not None))
+
+    def keep(self, rows: list[Row]) -> None:
         self.rows = rows
-        vars(self).pop("_sources", None)
+        vars(self).pop("sources", None)
 
-    def note(self, row: Row, reason: str, scope: str = "everything") -> None:
-        entry = {"subject": row.name, "visit": row.visit or "", "from": scope, "reason": reason}
-        self.left_out.append(entry)
-
-    def left_out_table(self) -> pd.DataFrame:
-        return pd.DataFrame(self.left_out, columns=["subject", "visit", "from", "reason"])
+    def note(self, row: Row, reason: str, scope: str = EVERYTHING) -> None:
+        self.left_out.append(LeftOut(row.name, row.visit or "", scope, reason))
 
     def leave_out(self, which: Sequence[bool] | HostArray, reason: str) -> None:
         for row, out in zip(self.rows, which):
             if out:
                 self.note(row, reason)
-        self._keep([row for row, out in zip(self.rows, which) if not out])
+        self.keep([row for row, out in zip(self.rows, which) if not out])
 
-    def one_per_person(self, column: str | None, visit: str | None) -> None:
-        """Repeats would put one person on both sides of a split, and inflate every score."""
-        rows = self.rows
-        if column:
-            owners = self.text(column)
-            rows = [
-                replace(row, person=f"={owner}", visit=row.visit or row.name.casefold())
-                if owner.lower() not in MISSING
-                else row
-                for row, owner in zip(rows, owners)
-            ]
-        by_person = defaultdict(list)
-        for row in rows:
-            by_person[row.person].append(row)
-        kept = [_one_visit(own, visit) for own in by_person.values()]
-        for own, choice in zip(by_person.values(), kept):
-            for row in own:
-                if row is not choice:
-                    self.note(row, f"not the visit {visit!r}")
-        self._keep(sorted(filter(None, kept), key=lambda row: row.person))
-        if not self.rows:
-            known = sorted({row.visit for row in rows if row.visit})[:20]
-            raise SettingsError(f"nobody has a visit {visit!r}; use first, last or one of {known}")
+    def left_out_table(self) -> pd.DataFrame:
+        entries = list(dict.fromkeys(self.left_out))
+        return pd.DataFrame(entries, columns=["subject", "visit", "from", "reason"])
 
-    def find(self, *names: str) -> tuple[Table, str] | None:
-        """The first of these columns, in the labels if they have it."""
-        return next(((t, found) for t in self.tables[::-1] if (found := t.find(*names))), None)
+    def find(self, *names: str) -> str | None:
+        """The first of these columns, as the labels spell it if they have it."""
+        for table in reversed(self.tables):
+            if found := table.find(*names):
+                return found
+        return None
 
-    def text(self, name: str) -> list[str]:
-        """Each row's cell, from the labels before the features."""
-        if not self.find(name):
-            self.tables[-1].require(name)
-        cells = [""] * len(self)
-        for table, source in zip(self.tables, self._sources):
+    def require(self, *names: str) -> str:
+        return self.find(*names) or self.tables[-1].require(*names)
+
+    def categories(self, name: str) -> list[str | None]:
+        """Each row's cell, from the labels before the features. None where it is missing."""
+        self.require(name)
+        cells: list[str | None] = [None] * len(self)
+        for table, source in zip(self.tables, self.sources.tolist()):
             if column := table.find(name):
-                own = table.text(column)
+                own = table.categories(column)
                 cells = [own[row] if row >= 0 else cell for row, cell in zip(source, cells)]
         return cells
 
-    def numbers(self, name: str, tables: Sequence[Table] | None = None) -> HostArray:
-        """Each row's number, from whichever table of features has one. Two must not disagree."""
+    def numbers(self, name: str, labels_first: bool = False) -> HostArray:
+        """Each row's number, from whichever table of features has it; or else from the labels."""
+        tables = [table for table in self.feature_tables if name in table.columns]
+        if self.labels is not None and name in self.labels.columns and (labels_first or not tables):
+            tables = [self.labels]
         values = np.full(len(self), np.nan)
-        for table, source in zip(self.tables, self._sources):
-            if name in table.columns and table in (tables or self.feature_tables):
-                own = np.append(table.numbers(name), np.nan)[source]
-                if (clash := abs(own - values) > 1e-9 * abs(own)).any():
-                    raise SettingsError(
-                        f"{table.path}: {name} of {self.rows[clash.argmax()].name} differs from an "
-                        "earlier table's; rename or remove the column in one of them"
-                    )
-                values = np.where(np.isnan(own), values, own)
+        for table in tables:
+            own = np.append(table.numbers(name), np.nan)[self.sources[self.tables.index(table)]]
+            if (clash := abs(own - values) > 1e-9 * abs(own)).any():
+                raise SettingsError(
+                    f"{table.path}: {name} of {self.rows[clash.argmax()].name} differs from an "
+                    "earlier table's; rename or remove the column in one of them"
+                )
+            values = np.where(np.isnan(own), values, own)
         return values
 
     @cached_property
-    def columns(self) -> list[str]:
-        """Of the tables of features, without their ids."""
-        names = dict.fromkeys(name for table in self.feature_tables for name in table.columns)
-        return [name for name in names if name not in self.id_columns]
+    def columns(self) -> dict[str, Column]:
+        """Those columns of the tables of features whose meaning is known."""
+        return merged_columns(self.features)
 
 
-def _one_visit(rows: list[Row], wanted: str | None) -> Row | None:
-    if wanted not in (None, "first", "last"):
-        rows = [row for row in rows if row.visit == visit_key(wanted or "")]
-    if len(rows) <= 1:
-        return rows[0] if rows else None
-    visits = [row.visit or "" for row in rows]
-    who = f"{rows[0].name} has {len(rows)} rows ({', '.join(r.visit or r.name for r in rows[:6])})"
-    if not all(visits) or len(set(visits)) < len(visits):
+def _frame_name(index: int, count: int) -> str:
+    return "the DataFrame of features" if count == 1 else f"DataFrame {index + 1} of features"
+
+
+def _matches(row: Row, candidates: list[Row], table: Table) -> list[Row]:
+    """Among one person's rows in another table, those that are this row's."""
+    matches = [other for other in candidates if row.visit in (None, other.visit) or not other.visit]
+    if not matches:  # One scan may have its visit named in two ways.
+        matches = [
+            other
+            for other in candidates
+            if other.name == row.name and (row.is_scan or other.is_scan)
+        ]
+    if len(matches) > 1:  # Ids that are written alike belong together.
+        matches = [other for other in matches if other.name == row.name] or matches
+    visits_repeat = len({other.visit for other in matches}) < len(matches)
+    names_repeat = len({other.name for other in matches}) < len(matches)
+    if visits_repeat and (row.visit or names_repeat):
+        lines = ", ".join(str(table.lines[other.sources[0]]) for other in matches[:5])
         raise SettingsError(
-            f"{who}; keep one, add a column 'visit' that tells them apart, or if they are "
-            "different people, name a column that says so with --person"
+            f"{table.path}: lines {lines} are all {matches[0].name}; keep one, or add a column "
+            "'visit' that tells them apart"
         )
-    if wanted is None:
-        raise SettingsError(
-            f"{who}, and a study needs one per person; pass --visit first, last or a visit's name"
-        )
-    if not (ordered := in_time(visits)):
-        raise SettingsError(f"{who}, whose order in time is not clear; pass --visit with a name")
-    return rows[visits.index(ordered[0 if wanted == "first" else -1])]
+    return matches

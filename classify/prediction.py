@@ -1,129 +1,121 @@
-"""`predict`: a stored model on new subjects."""
+"""`predict`: a stored model on new people."""
 
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from zernike_gpu.errors import FileError, SettingsError
+from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.export import check_format, frame_columns, write_table
-from zernike_gpu.formats.files import (
-    AnyPath,
-    check_outputs,
-    paths_of,
-    read_text,
-    reading,
-    replacing,
-    sidecar_of,
-)
+from zernike_gpu.formats.feature_table import TableSource
+from zernike_gpu.formats.files import AnyPath, check_outputs, replacing, sidecar_of
 
-from .covariates import Covariate, encode_all
-from .models import MODEL_FORMAT, apply_model
+from .cohort import CohortOptions, Names, Tables, as_wrong_call, files_among, listed, tables_of
+from .folder import StudyFolder
+from .models import load_model
 from .people import People
-from .provenance import differs, settings_of
-
-
-def load_model(path: Path) -> dict[str, Any]:
-    with reading(path, "a model from `zernike-gpu classify`"):
-        model = dict(json.loads(read_text(path)))
-        if model.get("format") != "zernike-gpu model":
-            raise FileError(f"{path}: it is not a model; name a file in a study's models folder")
-        if model["format_version"] > MODEL_FORMAT:
-            raise FileError(f"{path}: it is from a newer zernike-gpu; upgrade this one")
-        # Scoring a made-up row shows that every part is there, and fits the others.
-        width = sum(len(Covariate(**each).levels or "x") for each in model["covariates"])
-        score, _ = apply_model(model, np.zeros((1, len(model["features"]))), np.zeros((1, width)))
-        _, _ = model["classes"]
-        if not (np.isfinite(score).all() and isinstance(model["extraction"], dict)):
-            raise ValueError("it holds values that are not numbers")
-        return model
+from .scoring import Scored
 
 
 def predict(
     model: AnyPath | Mapping[str, Any],
-    features: AnyPath | Iterable[AnyPath],
+    features: Tables,
     output: AnyPath | None = None,
     *,
-    labels: AnyPath | None = None,
+    labels: TableSource | None = None,
     id_column: str | None = None,
     trust_settings: bool = False,
+    target: str | None = None,
+    contrast: str | None = None,
+    person: str | None = None,
+    visit: str | None = None,
+    match: Names = None,
+    new_people: bool = False,
 ) -> pd.DataFrame:
-    """Classify every row of these tables with a model's file, or one of a `Study`'s models.
+    """Score every row of some tables with a stored model, and validate it if there is a target.
 
-    `labels` is a table with the model's covariates, if the features do not have them. A row that
-    lacks a value gets no prediction, and a `note`.
+    Args:
+        model: A file in a study's `models` folder, or one of a `Study`'s `models`.
+        features: One or more tables of features, as files or DataFrames.
+        output: Where to write the predictions too. A validation's files then go beside it, in
+            the folder `NAME_validation`.
+        labels: A table with the model's covariates or the target, if the features lack them.
+        id_column: The column of ids, if it has no usual name.
+        trust_settings: Accept a table that has lost its sidecar.
+        target: The column with the truth, against which to validate the model.
+        contrast: This cohort's names for the model's groups, as in "CN:Dementia".
+        person: As for `run_study`, in a validation.
+        visit: Likewise.
+        match: Likewise.
+        new_people: Nobody here trained the model, even if their ids are those of people who did.
+
+    Returns:
+        `subject`, `prediction`, `score`, `note` and, for a calibrated model, `probability`. A row
+        that lacks a value has no prediction, and a note. With a target, `attrs["validation"]`
+        holds the `answers`, the rows of the `results`, the `notes` and the path of the `report`.
+
+    >>> from zernike_gpu.classify import run_study
+    >>> from zernike_gpu.synthetic import volume_table
+    >>> study = run_study(volume_table(seed=0), target="group", paper=False, device="cpu")
+    >>> new = volume_table(seed=1, first_id=100)
+    >>> predict(study.models[0], new).prediction.tolist()[:3]
+    ['CTR', 'CTR', 'CTR']
+    >>> predict(study.models[0], new, target="group").attrs["validation"]["answers"][0]["verdict"]
+    'better than chance'
     """
-    paths, extra = paths_of(features), None if labels is None else Path(labels)
-    inputs = [*paths, *filter(None, [extra])]
-    try:
-        stored = model if isinstance(model, Mapping) else load_model(Path(model))
-        people = People(paths, extra, id_column)
-        columns = [_column(people, name) for name in stored["features"]]
-        _check_settings(stored, people, dict(zip(stored["features"], columns)), trust_settings)
-        covariates = [Covariate(**each) for each in stored["covariates"]]
-        x = np.column_stack([np.empty((len(people), 0)), *map(people.numbers, columns)])
-        z = encode_all(covariates, people)
-    except FileError as error:
-        raise SettingsError(str(error)) from None
-
-    notes = [""] * len(people)
-    gaps = [(f"no {name}", np.isnan(values)) for name, values in zip(columns, x.T)]
-    gaps += [(f"no known {each.name}", np.isnan(each.encode(people)).any(1)) for each in covariates]
-    for note, lacking in gaps[::-1]:
-        for row in np.flatnonzero(lacking):
-            notes[row] = note
-    scores, positive = apply_model(stored, np.nan_to_num(x), np.nan_to_num(z))
-    frame = pd.DataFrame(
-        {
-            "subject": people.names,
-            "session": [row.session for row in people.rows],
-            "prediction": [
-                None if n else stored["classes"][int(p)] for n, p in zip(notes, positive)
-            ],
-            "score": np.where(np.array(notes, bool), np.nan, scores),
-            "note": notes,
-        }
-    )
-    unjoined = [entry for entry in people.left_out if entry["reason"].startswith("not in")]
-    lost = pd.DataFrame(
-        {"subject": e["subject"], "session": e["visit"], "note": e["reason"]} for e in unjoined
-    )
-    frame = pd.concat([frame, lost], ignore_index=True) if len(lost) else frame
-    frame = frame if any(frame.session) else frame.drop(columns="session")
-    if output is not None:
-        check_format(table := Path(output))
+    if target is None and (contrast or person or visit or match or new_people):
+        raise SettingsError(
+            "--contrast, --person, --visit, --match and --new-people are for a validation; name "
+            "the column with the truth in --target"
+        )
+    sources = tables_of(features)
+    inputs = files_among(*sources, labels)
+    inputs += [sidecar_of(path) for path in inputs]
+    if not isinstance(model, Mapping):
+        inputs.append(Path(model))
+    table, folder = None if output is None else Path(output), None
+    if table:
+        check_format(table)
         check_outputs([table], inputs)
+    if table and target:
+        folder = StudyFolder(table.with_name(f"{table.stem}_validation"), "validation", inputs)
+        folder.check()
+
+    with as_wrong_call():
+        stored, classifier = load_model(model)
+        people = People(sources, labels, id_column)
+        frame = Scored.of(stored, classifier, people, trust_settings).table()
+    if people.labels is not None:
+        unjoined = people.unlabelled & frame.prediction.isna()
+        frame.loc[unjoined, "note"] = f"not in {people.labels.path.name}"
+
+    if target is not None:
+        from .validation import validate
+
+        classes = ":".join(stored.classes or ())
+        options = CohortOptions(
+            features=sources,
+            target=target,
+            labels=labels,
+            id_column=id_column,
+            person=person,
+            visit=visit,
+            contrasts=listed(contrast or classes) if classes else [],
+            match=listed(match, ","),
+        )
+        with as_wrong_call():
+            study = validate(stored, classifier, options, trust_settings, new_people)
+        if folder:
+            folder.write(study)
+        frame.attrs["validation"] = {
+            "answers": study.about["answers"],
+            "results": study.results.to_dict("records"),
+            "notes": study.about["notes"],
+            "left_out": study.about["left_out"],
+            "report": study.report,
+        }
+    if table:
         with replacing(table) as (draft,):
             write_table(draft, table.suffix, [frame_columns(frame)])
     return frame
-
-
-def _column(people: People, name: str) -> str:
-    for table in people.feature_tables:
-        if found := table.find(name):
-            return found
-    raise SettingsError(
-        f"{people.tables[0].path}: it has no column {name!r}, which the model needs; extract the "
-        "new subjects with the options of the study's own table"
-    )
-
-
-def _check_settings(
-    model: Mapping[str, Any], people: People, columns: dict[str, str], trust: bool
-) -> None:
-    found = settings_of(people.feature_tables, columns.values())
-    for name, expected in model["extraction"].items():
-        path = next(t.path for t in people.feature_tables if columns[name] in t.columns)
-        if columns[name] not in found and not trust:
-            raise SettingsError(
-                f"{sidecar_of(path)} is missing, so the settings of {name} are not known; copy it "
-                "from the extraction, or pass --trust-settings if they were the model's"
-            )
-        if difference := differs(expected, found.get(columns[name], expected)):
-            raise SettingsError(
-                f"{path}: it was extracted under other settings: {difference} in the model; "
-                "extract it again with the model's"
-            )

@@ -1,63 +1,76 @@
 """ROC curves, and DeLong's variance of their areas."""
 
-from math import erfc
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import norm, rankdata
+from sklearn import config_context
+from sklearn.metrics import roc_curve
 
 from zernike_gpu.kernels.device import HostArray
 
-_Z = 1.959963984540054  # The normal distribution's 97.5th percentile.
+from .intervals import around
+
+_GRID = np.linspace(0, 1, 101)
 
 
-def roc_points(scores: HostArray, signs: HostArray) -> tuple[HostArray, HostArray]:
-    """The false and true positive rates, from (0, 0), as the threshold falls past each score."""
-    _, rank = np.unique(-scores, return_inverse=True)
-    rates = [np.append(0, np.bincount(rank, signs == side).cumsum()) for side in (-1, 1)]
-    return rates[0] / rates[0][-1], rates[1] / rates[1][-1]
+def roc(scores: HostArray, truth: HostArray) -> dict[str, HostArray]:
+    """The columns of `roc.csv`, from (0, 0), as the threshold falls past each score."""
+    false, true, _ = roc_curve(truth, scores, drop_intermediate=False)
+    return {"false_positive_rate": false, "true_positive_rate": true}
 
 
-def delong(scores: HostArray, signs: HostArray) -> tuple[HostArray, HostArray]:
+def mean_roc(scores: HostArray, truth: HostArray, scored: HostArray) -> dict[str, HostArray]:
+    """Averaged vertically over the rows. If no row has both groups, they are pooled."""
+    curves = []
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        for own, labels, who in zip(scores, truth, scored):
+            if who.any() and np.ptp(labels[who]):
+                false, true = roc(own[who], labels[who]).values()
+                # At a vertical step, take its middle, so that the area stays the mean AUC.
+                sides = [np.interp(_GRID + nudge, false, true) for nudge in (-1e-9, 1e-9)]
+                curves.append(np.append(sides[1][0], np.mean(sides, axis=0)[1:]))
+    if not curves:
+        return roc(scores[scored], truth[scored])
+    rates = np.mean(curves, axis=0)
+    return {
+        "false_positive_rate": np.concatenate([[0], _GRID, [1]]),
+        "true_positive_rate": np.concatenate([[0], rates, [1]]),
+    }
+
+
+def delong(scores: HostArray, truth: HostArray) -> tuple[HostArray, HostArray]:
     """The AUC of each row of scores, and their covariance matrix."""
-    scores, covariance = np.atleast_2d(scores), 0
-    for side in (-1, 1):
-        # The share of the other class that each subject outscores, with ties counting a half.
-        own, others = scores[:, signs == side], np.sort(scores[:, signs != side])
-        below = [
-            np.searchsorted(a, b) + np.searchsorted(a, b, "right") for a, b in zip(others, own)
-        ]
-        beaten = np.divide(below, 2 * others.shape[1])
-        covariance += np.atleast_2d(np.cov(beaten)) / own.shape[1]
+    scores = np.atleast_2d(scores)
+    ranks, covariance = rankdata(scores, axis=1), 0
+    for group in (0, 1):
+        own = truth == group
+        # The share of the other group that each person outscores, with ties counting a half.
+        beaten = (ranks[:, own] - rankdata(scores[:, own], axis=1)) / (~own).sum()
+        covariance += np.atleast_2d(np.cov(beaten)) / own.sum()
     return beaten.mean(1), np.asarray(covariance)
 
 
-class Estimate(NamedTuple):
-    value: float
+class Test(NamedTuple):
+    estimate: float
     low: float
     high: float
     p: float  # two-sided
 
 
-def normal_estimate(value: float, variance: float, null: float) -> Estimate:
-    """With its 95% interval."""
+def _normal_test(value: float, variance: float, null: float) -> Test:
     error = max(variance, 0) ** 0.5
-    p = erfc(abs(value - null) / error / 2**0.5) if error else float(value == null)
-    return Estimate(value, value - _Z * error, value + _Z * error, p)
+    p = 2 * norm.sf(abs(value - null) / error) if error else value == null
+    return Test(*around(value, error), p=float(p))
 
 
-def auc_estimate(scores: HostArray, signs: HostArray) -> Estimate:
-    auc, covariance = delong(scores, signs)
-    value, low, high, p = normal_estimate(auc[0], covariance[0, 0], 0.5)
-    return Estimate(value, max(low, 0), min(high, 1), p)
+def auc_test(scores: HostArray, truth: HostArray) -> Test:
+    auc, covariance = delong(scores, truth)
+    test = _normal_test(auc[0], covariance[0, 0], null=0.5)
+    return test._replace(low=max(test.low, 0), high=min(test.high, 1))
 
 
-def auc_difference(first: HostArray, second: HostArray, signs: HostArray) -> Estimate:
-    """The first's AUC less the second's, on the same subjects."""
-    auc, covariance = delong(np.stack([first, second]), signs)
-    return normal_estimate(auc[0] - auc[1], float([1, -1] @ covariance @ [1, -1]), 0)
-
-
-def wilson(hits: float, count: int) -> tuple[float, float]:
-    """The 95% interval of a proportion."""
-    middle, half = hits + _Z**2 / 2, _Z * (hits * (count - hits) / count + _Z**2 / 4) ** 0.5
-    return (middle - half) / (count + _Z**2), (middle + half) / (count + _Z**2)
+def auc_difference(first: HostArray, second: HostArray, truth: HostArray) -> Test:
+    """The first's AUC less the second's, on the same people."""
+    auc, covariance = delong(np.stack([first, second]), truth)
+    return _normal_test(auc[0] - auc[1], float([1, -1] @ covariance @ [1, -1]), null=0)

@@ -1,9 +1,11 @@
 """Choosing features, or principal components, in many designs at once."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from zernike_gpu.kernels.device import Array, Device, HostArray
 from zernike_gpu.kernels.logistic import candidate_aucs
@@ -16,8 +18,14 @@ MOST_COMBINED = 5
 PET_GAIN = 0.01
 """The AUC that a further PET region must add."""
 VARIANCE_KEPT = 0.9
+PCA_METHOD = (
+    "Each block of features was reduced to the principal components that held "
+    f"{VARIANCE_KEPT:.0%} of its variance, except for volumes and modalities of up to {PAIR} "
+    "features."
+)
 _COLLINEAR = 1e-6  # The share of a candidate's variance that the chosen features leave.
-_ESSENTIAL = 3.0
+# Priorities: of a modality's first feature, and of its others. A PET partner's is its gain in AUC.
+_ESSENTIAL, _PARTNER = 3.0, 2.0
 
 
 class Picks(NamedTuple):
@@ -47,7 +55,7 @@ def forward(
 ) -> Picks:
     """The best feature by a logistic regression's AUC, then its best partner, and so on."""
     xp, (designs, _, count) = device.xp, values.shape
-    if count <= min(most, PAIR) and modality.kind != "pet":
+    if count <= min(most, PAIR) and modality.family != "pet":
         return everything(xp, values, varies, modality)
     rows, chosen, basis = xp.arange(designs), values[..., :0], values[..., :0]
     unexplained, last = varies * 1.0, xp.zeros(designs)
@@ -56,9 +64,12 @@ def forward(
         aucs = candidate_aucs(device, values, chosen, samples, balanced)
         aucs = xp.where(unexplained > _COLLINEAR, aucs, -1)
         best, top = aucs.argmax(1), aucs.max(1)
-        taken, rank = top >= 0, _ESSENTIAL - (step > 0) - 1e-6 * step + 0 * top
-        if step and modality.kind == "pet":
+        if step == 0:
+            taken, rank = top >= 0, _ESSENTIAL
+        elif modality.family == "pet":
             taken, rank = top - last >= PET_GAIN - 1e-12, top - last
+        else:
+            taken, rank = top >= 0, _PARTNER - 1e-6 * step  # The earlier chosen, the higher.
         column = values[rows, :, best][..., None] * taken[:, None, None]
         chosen, last = xp.concatenate([chosen, column], axis=2), xp.where(taken, top, np.inf)
         which.append(xp.where(taken, best, -1))
@@ -75,10 +86,10 @@ def forward(
 
 def components(xp: Any, values: Array, varies: Array, modality: Modality, share: Array) -> Picks:
     """Each block's principal components, up to 90% of its variance. Volumes pass as they are."""
-    if modality.kind == "volume" or len(modality.columns) <= PAIR:
+    if modality.family == "volume" or len(modality.columns) <= PAIR:
         return everything(xp, values, varies, modality)
     names, projected, ranks, vectors = [], [], [], []
-    for name, columns in modality.blocks().items():
+    for name, columns in modality.by_block().items():
         block = values[..., xp.asarray(columns)]
         spread, axes = xp.linalg.eigh((block.swapaxes(1, 2) * share[:, None]) @ block)
         spread, axes = spread[:, ::-1], axes[..., ::-1]
@@ -102,7 +113,10 @@ def combine(xp: Any, parts: Sequence[Picks], most: int | None) -> Picks:
     """Several modalities' picks side by side, less those of lowest priority."""
     offsets = np.cumsum([0] + [len(part.names) for part in parts]).tolist()
     values = xp.concatenate([part.values for part in parts], axis=2)
-    which = xp.concatenate([p.which + (p.which >= 0) * o for p, o in zip(parts, offsets)], axis=1)
+    moved = [
+        xp.where(part.which >= 0, part.which + first, -1) for part, first in zip(parts, offsets)
+    ]
+    which = xp.concatenate(moved, axis=1)
     priority = xp.concatenate([part.priority for part in parts], axis=1)
     if most and most < which.shape[1]:
         kept = xp.sort(xp.argsort(-priority, axis=1, kind="stable")[:, :most], axis=1)
@@ -119,3 +133,10 @@ def as_matrix(device: Device, parts: Sequence[Picks], which: HostArray) -> HostA
         blocks.append(own * 1.0 if part.loadings is None else device.get(part.loadings)[0] @ own)
         first += len(part.names)
     return np.vstack(blocks)
+
+
+def frequencies(names: Sequence[str], which: HostArray, weight: float = 1.0) -> pd.DataFrame:
+    """How often each of these positions among `names` occurs. -1 is none."""
+    counts = Counter(names[index] for index in which[which >= 0].tolist())
+    index = pd.Index(list(counts), dtype=object, name="feature")
+    return pd.DataFrame({"frequency": weight * np.array(list(counts.values()), float)}, index)

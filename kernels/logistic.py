@@ -64,7 +64,12 @@ def _fit(xp: Any, fixed: Array, x: Array, positive: Array, weights: Array) -> Ar
 
 
 def weighted_auc(xp: Any, scores: Array, positive: Array, negative: Array) -> Array:
-    """Along the last axis, with each subject's weight in its own class. Ties count a half.
+    """Along the last axis, with each subject's weight in its own class."""
+    return weighted_wins(xp, scores, positive, negative) / (positive.sum(-1) * negative.sum(-1))
+
+
+def weighted_wins(xp: Any, scores: Array, positive: Array, negative: Array) -> Array:
+    """The weight of the pairs in which the positive scores higher. Ties count a half.
 
     A stable sort ranks tied subjects one way, and the same sort of the reversed axis the other.
     """
@@ -73,7 +78,7 @@ def weighted_auc(xp: Any, scores: Array, positive: Array, negative: Array) -> Ar
         order = xp.argsort(scores[..., way], axis=-1, kind="stable")
         ups, downs = (xp.take_along_axis(w[..., way], order, -1) for w in (positive, negative))
         wins += (ups * downs.cumsum(-1)).sum(-1)
-    return wins / (2 * positive.sum(-1) * negative.sum(-1))
+    return wins / 2
 
 
 def _cuda(gpu: Gpu, designs: Array, chosen: Array, samples: Samples, balanced: bool) -> Array:

@@ -4,6 +4,7 @@ from .errors import SettingsError as SettingsError
 from .errors import ShapeError as ShapeError
 from .errors import ZernikeError as ZernikeError
 from .estimators import DqdaClassifier as DqdaClassifier
+from .estimators import RidgeClassifier as RidgeClassifier
 from .estimators import SvmClassifier as SvmClassifier
 from .estimators import ZernikeDescriptors as ZernikeDescriptors
 from .features.texture.api import TEXTURE_FEATURES as TEXTURE_FEATURES

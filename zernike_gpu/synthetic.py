@@ -1,11 +1,15 @@
 """Synthetic hippocampi and heads, for the demo, the benchmark and the tests."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.shapes.mesh import Mesh
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 CROP = (36, 52, 36)
 """The size of a synthetic crop, in 1 mm voxels."""
@@ -111,3 +115,20 @@ def scanned(
     pull = np.linalg.solve(affine, onto)
     values = ndimage.affine_transform(blurred, pull, output_shape=grain.shape, order=1) + 0.01
     return np.asarray(values + grain * np.sqrt(values), np.float32)
+
+
+def volume_table(seed: int, first_id: int = 0) -> "pd.DataFrame":
+    """30 controls, and then 30 patients whose hippocampi are a fifth smaller."""
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    is_patient = np.arange(60) >= 30
+    volumes = rng.normal(np.where(is_patient, 3200, 4000), 300, (2, 60)).round()
+    columns = {
+        "subject": [f"sub-{first_id + number:03}" for number in range(60)],
+        "group": np.where(is_patient, "AD", "CTR"),
+        "left_hippocampus_volume_mm3": volumes[0],
+        "right_hippocampus_volume_mm3": volumes[1],
+        "synthetic": "yes",
+    }
+    return pd.DataFrame(columns)

@@ -1,0 +1,136 @@
+"""One row for each person. Repeats would put one person on both sides of a split."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from zernike_gpu.core.ids import (
+    ID_COLUMNS,
+    PERSON_COLUMNS,
+    identify,
+    in_time,
+    person_key,
+    visit_key,
+)
+from zernike_gpu.errors import SettingsError
+from zernike_gpu.kernels.device import HostArray
+
+from .people import People, Row
+
+_MOST_SCANS = 30  # Of one person. An id or a cell that more rows share names something else.
+_FEWEST_PEOPLE = 5
+
+Clues = Sequence[Hashable | None]
+"""By row. Rows that have the same are one person's."""
+
+
+def person_columns(people: People) -> list[str]:
+    """Those that may say whose scan a row is. A `patient` of yes or no does not."""
+    found = {}
+    for table in people.tables:
+        for name in (*PERSON_COLUMNS, *ID_COLUMNS):
+            column = table.find(name)
+            if column and column != people.id_column(table):
+                counts = Counter(filter(None, table.categories(column)))
+                if len(counts) >= _FEWEST_PEOPLE and counts.total() <= _MOST_SCANS * len(counts):
+                    found[column] = None
+    return list(found)
+
+
+def one_per_person(
+    people: People, column: str | None, visit: str | None, usable: HostArray
+) -> None:
+    """Keep each person's chosen row, in the order of their ids.
+
+    `column` overrules all else that says who is who. Without a `visit`, a person's only `usable`
+    row is taken. If they have several, that is an error; but where only a suffix of their ids
+    suggests one person, the first is taken and the others are listed.
+    """
+    rows = people.rows
+    from_ids = [person_key(identify(row.name).person) for row in rows]
+    if column:
+        cells = people.categories(column)
+        owners = [f"={cell}" if cell else own for cell, own in zip(cells, from_ids)]
+        rows = [replace(row, person=owner, stated=None) for row, owner in zip(rows, owners)]
+        for_certain = by_any_clue = _components([owners])
+    else:
+        certain: list[Clues] = [from_ids]
+        for name in person_columns(people):
+            certain.append([cell and person_key(cell) for cell in people.categories(name)])
+        for_certain = _components(certain)
+        guesses = [row.stated or row.person for row in rows]
+        counts = Counter(guesses)
+        plausible = [guess if counts[guess] <= _MOST_SCANS else None for guess in guesses]
+        by_any_clue = _components([*certain, plausible])
+
+    by_person = defaultdict(list)
+    for index, person in enumerate(by_any_clue.tolist()):
+        by_person[person].append(index)
+    kept = []
+    for indices in by_person.values():
+        if visit is None:
+            indices = [index for index in indices if usable[index]] or indices[:1]
+        own = [rows[index] for index in indices]
+        if visit is None and len(own) > 1 and len(set(for_certain[indices])) == len(own):
+            first, *later = _in_time(own) or own
+            kept.append(first)
+            for row in later:
+                people.note(row, "a repeat of an earlier id, by its suffix; --person overrules")
+        elif chosen := _one_visit(own, visit):
+            kept.append(chosen)
+        else:
+            people.note(own[0], f"no visit {visit!r}")
+    if not kept:
+        known = sorted({row.visit for row in rows if row.visit})[:20]
+        raise SettingsError(f"nobody has a visit {visit!r}; use first, last or one of {known}")
+    people.keep(sorted(kept, key=lambda row: row.person))
+
+
+def _components(clues: Sequence[Clues]) -> HostArray:
+    """A number for each row, which is the same where any chain of clues joins two rows."""
+    count = len(clues[0])
+    starts, ends = [], []
+    for own in clues:
+        first: dict[Hashable, int] = {}
+        for row, clue in enumerate(own):
+            if clue is not None:
+                starts.append(first.setdefault(clue, row))
+                ends.append(row)
+    links = coo_array((np.ones(len(starts)), (starts, ends)), shape=(count, count))
+    return np.asarray(connected_components(links, directed=False)[1])
+
+
+def _visits(rows: list[Row]) -> list[str]:
+    return [row.visit or row.name.casefold() for row in rows]
+
+
+def _in_time(rows: list[Row]) -> list[Row] | None:
+    visits = _visits(rows)
+    ordered = in_time(visits)
+    return [rows[visits.index(visit)] for visit in ordered] if ordered else None
+
+
+def _one_visit(rows: list[Row], wanted: str | None) -> Row | None:
+    if wanted is not None and wanted not in ("first", "last"):
+        rows = [row for row, visit in zip(rows, _visits(rows)) if visit == visit_key(wanted)]
+    if len(rows) <= 1:
+        return rows[0] if rows else None
+    visits = _visits(rows)
+    who = f"{rows[0].name} has {len(rows)} rows ({', '.join(visits[:6])})"
+    otherwise = "or if they are different people, name a column that says so with --person"
+    if len(set(visits)) < len(visits):
+        raise SettingsError(
+            f"{who}; keep one, add a column 'visit' that tells them apart, {otherwise}"
+        )
+    if wanted is None:
+        raise SettingsError(
+            f"{who}, and a study needs one per person; pass --visit first, last or a visit's name, "
+            f"{otherwise}"
+        )
+    if not (ordered := _in_time(rows)):
+        raise SettingsError(f"{who}, whose order in time is not clear; pass --visit with a name")
+    return ordered[0 if wanted == "first" else -1]

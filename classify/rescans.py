@@ -1,0 +1,106 @@
+"""One person under two ids, as their descriptors show.
+
+Two scans of one person are far closer than two strangers. How close strangers come depends on how
+many there are and on how many ways their shapes vary, so the limit is worked out for each cohort.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from zernike_gpu.kernels.device import Device, HostArray
+
+from .people import People
+
+FARTHEST = 0.3
+"""Of the median distance between scans. Real rescans lie under it, and real strangers above."""
+_FALSE_PAIRS = 0.2  # A bound on how many pairs of strangers may be expected to pass, in all.
+_FEWEST_DESCRIPTORS, _MOST_DESCRIPTORS = 10, 256
+_FEWEST_SCANS = 8
+_SAMPLE = 1000  # Scans from which the median distance is taken.
+_CELLS_AT_ONCE = 1 << 22
+
+
+def leave_out_rescans(people: People, device: Device) -> None:
+    """Keep the earliest row in the table of each person, and list the others."""
+    values = _descriptors(people)
+    complete = np.flatnonzero(~np.isnan(values).any(1))
+    in_table_order = complete[np.lexsort(people.sources[::-1, complete])]
+    first_of = first_scans(values[in_table_order], device)
+    repeats = set()
+    for row, first in zip(in_table_order, in_table_order[first_of]):
+        if row != first:
+            reason = f"the same person as {people.rows[first].name}, by the descriptors"
+            people.note(people.rows[row], f"{reason}; --person overrules")
+            repeats.add(row)
+    people.keep([row for index, row in enumerate(people.rows) if index not in repeats])
+
+
+def _descriptors(people: People) -> HostArray:
+    """The hippocampi's before other regions', and each side's before their mean."""
+    columns = [column for column in people.columns.values() if column.degrees]
+    columns = [c for c in columns if "hippocampus" in (c.region or "").lower()] or columns
+    columns = [column for column in columns if column.side] or columns
+    filled = []
+    for column in columns[:_MOST_DESCRIPTORS]:
+        values = people.numbers(column.name)
+        if 2 * np.isfinite(values).sum() > len(people):
+            filled.append(values)
+    return np.column_stack([np.empty((len(people), 0)), *filled])
+
+
+def first_scans(descriptors: HostArray, device: Device) -> HostArray:
+    """For each row, the earliest row that shows the same person."""
+    first = np.arange(len(descriptors))
+    if len(descriptors) < _FEWEST_SCANS or not descriptors.size:
+        return first
+    spread = descriptors.std(0)
+    varies = spread > 1e-9 * abs(descriptors).max()
+    if varies.sum() < _FEWEST_DESCRIPTORS:
+        return first
+    z = (descriptors - descriptors.mean(0))[:, varies] / spread[varies]
+
+    for later, earlier in _near_earlier_rows(z, _limit(z), device):
+        # Merge the people of all these rows. `first` stays flat, so it is never searched.
+        people = np.unique(first[[later, *earlier]])
+        if people[1:].tolist() == [later]:
+            first[later] = people[0]
+        else:
+            first[np.isin(first, people)] = people[0]
+    return first
+
+
+def _limit(z: HostArray) -> float:
+    """The squared distance under which two strangers should not come.
+
+    Theirs is a sum of chi-squared variables, weighted by twice the covariance's eigenvalues.
+    Chernoff's bound on its lower tail is solved for the distance.
+    """
+    weights = 2 * np.linalg.eigvalsh(z.T @ z / (len(z) - 1)).clip(0)
+    chance = _FALSE_PAIRS / (len(z) * (len(z) - 1) / 2)
+    s = np.logspace(-3, 6, 200)
+    bound = ((np.log(chance) + np.log1p(2 * s[:, None] * weights).sum(1) / 2) / s).max()
+    median = np.median(pdist(z[:: len(z) // _SAMPLE + 1]))
+    return float(min(bound, (FARTHEST * median) ** 2))
+
+
+def _near_earlier_rows(
+    z: HostArray, limit: float, device: Device
+) -> Iterator[tuple[int, list[int]]]:
+    """Each row that has earlier ones within this squared distance, in order, with those rows."""
+    xp = device.xp
+    half_squares = (z**2).sum(1, keepdims=True) / 2
+    ones = np.ones_like(half_squares)
+    # One product then gives minus half of each squared distance.
+    left = device.put(np.hstack([z, -half_squares, ones]).astype(np.float32))
+    right = device.put(np.hstack([z, ones, -half_squares]).astype(np.float32))
+    step = max(1, _CELLS_AT_ONCE // len(z))
+    for start in range(0, len(z), step):
+        stop = min(start + step, len(z))
+        near = left[start:stop] @ right[:stop].T > -limit / 2
+        rows = xp.arange(start, stop)
+        near[:, start:] &= rows < rows[:, None]
+        found = xp.flatnonzero(near.any(1))
+        for row, earlier in zip(device.get(found).tolist(), device.get(near[found])):
+            yield start + row, np.flatnonzero(earlier).tolist()

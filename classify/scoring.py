@@ -1,0 +1,107 @@
+"""A stored model on the rows of some tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from zernike_gpu.errors import SettingsError
+from zernike_gpu.formats.files import sidecar_of
+from zernike_gpu.kernels.device import HostArray
+
+from .models import Model, marks_of
+from .people import People
+from .predictors import Classifier
+from .provenance import differs, settings_of
+
+
+@dataclass(frozen=True)
+class Scored:
+    model: Model
+    people: People
+    features: HostArray  # (rows, the model's features)
+    scores: HostArray  # NaN where there is a note
+    notes: list[str]  # why a row has no score
+
+    @classmethod
+    def of(cls, model: Model, classifier: Classifier, people: People, trust_settings: bool) -> Self:
+        indicators = {}
+        for category in model.categories:
+            indicators.update(zip(category.columns, category.encode(people).T))
+        columns = {name: _column(people, name) for name in model.features if name not in indicators}
+        _check_settings(model, people, columns, trust_settings)
+        values = [
+            indicators[name] if name in indicators else people.numbers(columns[name])
+            for name in model.features
+        ]
+        gaps = {f"no {name}": np.isnan(own) for name, own in zip(model.features, values)}
+        covariates = [each.encode(people) for each in model.covariates]
+        for each, own in zip(model.covariates, covariates):
+            gaps[f"no known {each.name}"] = np.isnan(own[:, 0])
+        sites = None
+        if model.sites:
+            sites = model.sites.encode(people)
+            gaps[f"no known {model.sites.name}"] = np.isnan(sites[:, 0])
+
+        nothing = np.empty((len(people), 0))
+        features = np.column_stack([nothing, *values])
+        with np.errstate(all="ignore"):
+            inputs = model.transform(features, np.hstack([nothing, *covariates]), sites)
+            scores = classifier.score(inputs)
+        gaps["its values are too large to score"] = ~np.isfinite(scores)
+        notes = np.full(len(people), "", object)
+        for note, lacking in reversed(gaps.items()):
+            notes[lacking] = note
+        return cls(model, people, features, np.where(notes == "", scores, np.nan), notes.tolist())
+
+    @property
+    def trained_the_model(self) -> HostArray:
+        known = set(self.model.trained_on or ())
+        marks = map(marks_of, self.people.rows, self.features)
+        return np.array([not known.isdisjoint(own) for own in marks], bool)
+
+    def table(self) -> pd.DataFrame:
+        model, rows = self.model, self.people.rows
+        frame = pd.DataFrame({"subject": self.people.names})
+        if any(row.session for row in rows):
+            frame["session"] = [row.session for row in rows]
+        if model.classes:
+            called = np.array(model.classes, object)[(self.scores > model.learner.threshold) * 1]
+            frame["prediction"] = np.where(np.isnan(self.scores), None, called)  # type: ignore[call-overload]
+        else:
+            frame["prediction"] = self.scores
+        frame["score"], frame["note"] = self.scores, self.notes
+        if model.calibration:
+            with np.errstate(all="ignore"):
+                frame["probability"] = model.calibration.probability(self.scores)
+        return frame
+
+
+def _column(people: People, name: str) -> str:
+    for table in people.tables:
+        if found := table.find(name):
+            return found
+    raise SettingsError(
+        f"{people.tables[0].path}: it has no column {name!r}, which the model needs; extract the "
+        "new subjects with the options of the study's own table, or give that column in --labels"
+    )
+
+
+def _check_settings(model: Model, people: People, columns: Mapping[str, str], trust: bool) -> None:
+    found = settings_of(people.features, columns.values())
+    for name, expected in model.extraction.items():
+        column = columns.get(name, name)
+        path = next((t.path for t in people.tables if column in t.columns), people.tables[0].path)
+        if column not in found and not trust:
+            raise SettingsError(
+                f"{path} has no sidecar ({sidecar_of(path).name}, or a DataFrame's attrs), so the "
+                f"settings of {name} are not known; copy it from the extraction, or pass "
+                "--trust-settings if they were the model's"
+            )
+        if difference := differs(expected, found.get(column, expected)):
+            raise SettingsError(
+                f"{path}: it was extracted under other settings: {difference} in the model; "
+                "extract it again with the model's"
+            )
