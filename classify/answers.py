@@ -228,8 +228,8 @@ def answer_of_tests(
         finding = f"{allowed}, nothing was found that chance could not explain: of {tested}, "
         finding += f"none had q < {LEVEL}"
     else:
-        best = effects[found].abs().idxmax()
-        feature, effect = tests.feature[best], effects[best]
+        best = int(effects.abs().where(found).argmax())
+        feature, effect = tests.feature.iloc[best], effects.iloc[best]
         if isinstance(target, Contrast):
             did, way = "differed", "higher" if effect > 0 else "lower"
             largest = f"was {way} in {target.positive} than in {target.negative}, with Hedges' g"

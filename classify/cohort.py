@@ -162,7 +162,7 @@ class Cohort:
                 contrasts = self.groups.every_contrast(self.notes)
         except SettingsError as error:
             raise SettingsError(f"{error}{self._hint()}") from None
-        unused = np.isnan([contrast.values for contrast in contrasts]).all(0)
+        unused = np.all([np.isnan(contrast.values) for contrast in contrasts], axis=0)
         for row, key, out in zip(self.people.rows, self.groups.keys, unused):
             if out and key is not None:
                 group = self.groups.names[key]

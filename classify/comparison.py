@@ -123,10 +123,11 @@ def _with_all_columns(cohort: Cohort, target: Target, feature_set: FeatureSet) -
     """The target without those who lack a column; or None if too few are left."""
     people, columns = cohort.people, feature_set.columns
     gaps = np.array([np.isnan(cohort.features.numbers(column)) for column in columns])
-    for row in np.flatnonzero(gaps.any(0) & ~np.isnan(target.values)):
+    lacking = np.asarray(gaps.any(0))
+    for row in np.flatnonzero(lacking & ~np.isnan(target.values)):
         scope = f"{target.name} {feature_set.name}"
         people.note(people.rows[row], f"no {columns[gaps[:, row].argmax()]}", scope)
-    own = target.without(gaps.any(0))
+    own = target.without(lacking)
     fewest = FEWEST if cohort.options.contrasts else FEWEST_UNASKED
     if own.smaller >= fewest:
         return own

@@ -49,7 +49,7 @@ class Designs:
         columns = sum(features.shape[1] for features in problem.features.values())
         columns += problem.covariates.values.shape[1]
         columns += 0 if problem.sites is None else problem.sites.shape[1]
-        return 8 * len(problem) * (3 * columns + 8)
+        return int(8 * len(problem) * (3 * columns + 8))
 
     def varies(self, modality: Modality) -> Array:
         """(splits, columns)"""

@@ -26,7 +26,7 @@ def effects(values: HostArray, target: Target, covariates: HostArray) -> pd.Data
         alike[have[:, column].tobytes()].append(column)
     for columns in alike.values():
         who = np.flatnonzero(have[:, columns[0]])
-        theirs, x = target.take(who), values[np.ix_(who, columns)]
+        theirs, x = target.take(who), values[who[:, None], columns]
         found: dict[str, HostArray | int] = dict(theirs.sizes)
         if theirs.smaller >= FEWEST:
             tests = _of_groups if isinstance(target, Contrast) else _of_slope

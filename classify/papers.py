@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
+from math import hypot
 
 import numpy as np
 from scipy.stats import binomtest
@@ -108,7 +109,7 @@ def _grid(
 
 def _spreads(by_resample: dict[str, HostArray]) -> dict[str, Estimate]:
     return {
-        name: Estimate(np.nanmean(values), *np.nanpercentile(values, [2.5, 97.5]))
+        name: Estimate(float(np.nanmean(values)), *np.nanpercentile(values, [2.5, 97.5]))
         for name, values in by_resample.items()
     }
 
@@ -156,8 +157,8 @@ def _wilson_estimates(called: HostArray, truth: HostArray) -> dict[str, Estimate
     sensitivity, specificity = share(called[truth == 1]), share(~called[truth == 0])
     # The two groups' errors are independent, so their half-widths add in quadrature.
     middle = (sensitivity.estimate + specificity.estimate) / 2
-    below = np.hypot(*(each.estimate - each.low for each in (sensitivity, specificity))) / 2
-    above = np.hypot(*(each.high - each.estimate for each in (sensitivity, specificity))) / 2
+    below = hypot(sensitivity.estimate - sensitivity.low, specificity.estimate - specificity.low) / 2
+    above = hypot(sensitivity.high - sensitivity.estimate, specificity.high - specificity.estimate) / 2
     return {
         "accuracy": share(called == truth),
         "balanced_accuracy": Estimate(middle, middle - below, middle + above),
@@ -180,11 +181,14 @@ def _permute(
     null: list[float] = []
     for start in range(0, most, step):
         for part in evaluation.permuted(orders[start : start + step]):
-            ((scores, truth, weights, _),) = part.values()
-            pooled = [each.swapaxes(1, 2) for each in (scores, truth, weights)]
-            null += device.get(
-                metrics.auc(device.xp, metrics.HeldOut(*pooled, None)).value
-            ).tolist()
+            (held_out,) = part.values()
+            pooled = metrics.HeldOut(  # Each split has one person, so make them all one split.
+                scores=held_out.scores.swapaxes(1, 2),
+                truth=held_out.truth.swapaxes(1, 2),
+                weights=held_out.weights.swapaxes(1, 2),
+                expected=None,
+            )
+            null += device.get(metrics.auc(device.xp, pooled).value).tolist()
         if len(reached := np.flatnonzero(np.array(null) >= observed - 1e-12)) >= EXCEEDANCES:
             null = null[: reached[EXCEEDANCES - 1] + 1]
             p = EXCEEDANCES / len(null)

@@ -30,7 +30,7 @@ Clues = Sequence[Hashable | None]
 
 def person_columns(people: People) -> list[str]:
     """Those that may say whose scan a row is. A `patient` of yes or no does not."""
-    found = {}
+    found: dict[str, None] = {}
     for table in people.tables:
         for name in (*PERSON_COLUMNS, *ID_COLUMNS):
             column = table.find(name)

@@ -27,7 +27,7 @@ class Scored:
 
     @classmethod
     def of(cls, model: Model, classifier: Classifier, people: People, trust_settings: bool) -> Self:
-        indicators = {}
+        indicators: dict[str, HostArray] = {}
         for category in model.categories:
             indicators.update(zip(category.columns, category.encode(people).T))
         columns = {name: _column(people, name) for name in model.features if name not in indicators}
@@ -68,8 +68,9 @@ class Scored:
         if any(row.session for row in rows):
             frame["session"] = [row.session for row in rows]
         if model.classes:
-            called = np.array(model.classes, object)[(self.scores > model.learner.threshold) * 1]
-            frame["prediction"] = np.where(np.isnan(self.scores), None, called)  # type: ignore[call-overload]
+            negative, positive = model.classes
+            called = pd.Series(np.where(self.scores > model.learner.threshold, positive, negative))
+            frame["prediction"] = called.mask(np.isnan(self.scores))
         else:
             frame["prediction"] = self.scores
         frame["score"], frame["note"] = self.scores, self.notes
