@@ -2,8 +2,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# The newest CUDA that the NVIDIA driver runs, as 12 or 13. Empty without a driver.
-CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA (UMD )?Version: *(1[2-9]).*/\2/p' | sed 's/1[4-9]/13/')
+# The newest CUDA that the NVIDIA driver and all its cards run, as 12 or 13. Empty without a driver.
+# CUDA 13 dropped the cards before Turing, whose compute capability is under 7.5.
+DRIVER_CUDA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA (UMD )?Version: *(1[2-9]).*/\2/p' | sed 's/1[4-9]/13/')
+OLD_CARDS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | grep -E '^([1-6]\.|7\.[0-4])')
+CUDA ?= $(if $(DRIVER_CUDA),$(if $(OLD_CARDS),12,$(DRIVER_CUDA)))
 GPU_EXTRA := $(if $(CUDA),cuda$(CUDA))
 DEV_EXTRAS := dev,$(or $(GPU_EXTRA),nvrtc)
 

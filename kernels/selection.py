@@ -6,6 +6,7 @@ import sys
 import warnings
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import packages_distributions
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,6 +18,8 @@ logger = logging.getLogger("zernike_gpu")
 
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
 _NVIDIA = "0x10de"
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # In the driver's CUdevice_attribute.
+_TURING = (7, 5)  # The oldest compute capability that CUDA 13 compiles for.
 
 
 @dataclass(frozen=True)
@@ -27,15 +30,55 @@ class Obstacle:
     gpu_present: bool
 
 
+def _driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+
+
 def _driver_version() -> int | None:
     """The newest CUDA major version that the NVIDIA driver runs, if there is a driver."""
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
+    driver = _driver()
+    if driver is None:
         return None
     version = ctypes.c_int()
     driver.cuDriverGetVersion(ctypes.byref(version))
     return version.value // 1000
+
+
+def _compute_capabilities() -> list[tuple[int, int]]:
+    """Of each card that the driver shows. Its calls return 0 when they succeed."""
+    driver, count = _driver(), ctypes.c_int()
+    if driver is None or driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return []
+    found = []
+    for index in range(count.value):
+        card, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+        if not (
+            driver.cuDeviceGet(ctypes.byref(card), index)
+            or driver.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, card)
+            or driver.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, card)
+        ):
+            found.append((major.value, minor.value))
+    return found
+
+
+def suitable_cuda() -> int:
+    """12 or 13: the newest CUDA that neither the driver nor any of its cards is too old for."""
+    if _driver_version() == 12 or any(card < _TURING for card in _compute_capabilities()):
+        return 12
+    return 13
+
+
+def _installation() -> str:
+    """The commands that put the right build of CuPy in place. Two builds cannot share a Python."""
+    cuda = suitable_cuda()
+    install = f'pip install ".[cuda{cuda}]" in the zernike-gpu folder'
+    builds = sorted(set(packages_distributions().get("cupy", [])))
+    if builds in ([], [f"cupy-cuda{cuda}x"]):
+        return install
+    return f"pip uninstall {' '.join(builds)}, and then {install}"
 
 
 def _current_gpu() -> Device:
@@ -63,9 +106,8 @@ def gpu_obstacle() -> Obstacle | None:
         return Obstacle("no NVIDIA driver was found", gpu_present=False)
     if version < 12:
         return Obstacle("the NVIDIA driver predates CUDA 12; update it", gpu_present=True)
-    extra = f'pip install ".[cuda{min(version, 13)}]" in the zernike-gpu folder'
     if find_spec("cupy") is None:
-        return Obstacle(f"CuPy is not installed; run {extra}", gpu_present=True)
+        return Obstacle(f"CuPy is not installed; run {_installation()}", gpu_present=True)
     try:
         _current_gpu()
     except Exception as error:  # CuPy's failures to start share no narrower base class.
@@ -76,8 +118,8 @@ def gpu_obstacle() -> Obstacle | None:
                 gpu_present=False,
             )
         return Obstacle(
-            f"CuPy cannot run a kernel ({cause}); for the build that suits this driver, "
-            f"run {extra}",
+            f"CuPy cannot run a kernel ({cause}); for the build that suits this driver and card, "
+            f"run {_installation()}",
             gpu_present=True,
         )
     return None
@@ -89,9 +131,25 @@ def check_request(request: str) -> None:
 
 
 def select_device(request: str | Device = "auto") -> Device:
-    """The device for "auto", "cuda" or "cpu".
+    """The device on which to compute. Every `device` argument takes the result.
 
-    "auto" logs its choice, and warns when it passes over a GPU that is present but unusable.
+    Args:
+        request: "cpu" is NumPy, and never imports CuPy. "cuda" is CuPy's current card. "auto" is
+            that card if it runs a kernel, and otherwise the CPU; it logs its choice, and warns
+            when it passes over a GPU that is present but unusable. A device is returned as it is.
+
+    Returns:
+        A device, whose `kind` is "cpu" or "cuda" and whose `name` describes it.
+
+    Raises:
+        DeviceError: "cuda" cannot be used. The message says what to install.
+        SettingsError: The request is none of these.
+
+    >>> device = select_device("cpu")
+    >>> print(device)
+    cpu (NumPy)
+    >>> select_device(device) is device
+    True
     """
     if isinstance(request, Device):
         return request
