@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -14,7 +13,7 @@ from zernike_gpu.errors import DeviceError, SettingsError
 from zernike_gpu.kernels.device import CPU, Array, Device, HostArray
 from zernike_gpu.kernels.intercept import TIE, settle
 from zernike_gpu.kernels.samples import Samples
-from zernike_gpu.kernels.selection import select_device
+from zernike_gpu.kernels.selection import select_device, suitable_cuda
 from zernike_gpu.kernels.svm import fit_svms
 
 Solver: TypeAlias = Literal["batched", "cuml", "sklearn"]
@@ -45,58 +44,91 @@ def fit(
     """Fit every set at each of its values of C, and count hits among its `scored` subjects."""
     if solver == "batched":
         w = fit_svms(device, designs, samples, Cs)
+    elif solver == "cuml":
+        w = _each_in_threads(_fit_cuml, _CUML_THREADS, device, designs, samples=samples, Cs=Cs)
     else:
-        make, threads = (
-            (_cuml_svc(), _CUML_THREADS) if solver == "cuml" else (_sklearn_svc(), usable_cores())
-        )
-        w = device.put(_by_estimator(make, threads, device, designs, samples, Cs))
+        w = _each_in_threads(_fit_sklearn, usable_cores(), device, designs, samples=samples, Cs=Cs)
     return Fits(w, *settle(device, designs, samples, Cs, w, scored))
 
 
-def _sklearn_svc() -> Callable[..., Any]:
+def _svc_options(C: float, subjects: int) -> dict[str, Any]:
+    return {
+        "kernel": "linear",
+        "C": C,
+        "tol": _TOLERANCE,
+        "max_iter": _MOST_ITERATIONS,
+        # In MiB, for the kernel matrix. cuML would otherwise take 1 GiB for every fit.
+        "cache_size": float(min(1024, 1 + 8 * subjects**2 // 2**20)),
+        # A linear kernel ignores it, yet cuML's default divides by a variance that may be 0.
+        "gamma": 1.0,
+    }
+
+
+def _fit_sklearn(x: HostArray, signs: HostArray, weights: HostArray, C: float) -> HostArray:
     from sklearn.svm import SVC
 
-    return SVC  # type: ignore[no-any-return]
+    model = SVC(**_svc_options(C, len(x))).fit(x, signs, sample_weight=weights)
+    if np.max(model.n_iter_) >= _MOST_ITERATIONS:
+        return np.full(x.shape[1], np.nan)
+    return np.ravel(model.coef_)
 
 
-def _cuml_svc() -> Callable[..., Any]:
+def _fit_cuml(x: HostArray, signs: HostArray, weights: HostArray, C: float) -> HostArray:
+    """cuML also stops when it merely makes no progress, so the duality gap judges its fit."""
+    model = _cuml_svc()(output_type="numpy", **_svc_options(C, len(x)))
+    try:
+        model.fit(x, signs, sample_weight=weights)
+    except MemoryError:
+        raise DeviceError(
+            f"cuML ran out of GPU memory in a fit to {len(x):,} subjects; use solver 'batched'"
+        ) from None
+    w = np.ravel(model.coef_)
+    shortfalls = np.maximum(1 - signs * (x @ w + np.ravel(model.intercept_)), 0)
+    multipliers = 0.0 if model.dual_coef_ is None else abs(model.dual_coef_).sum()
+    gap = w @ w + C * weights @ shortfalls - multipliers
+    # Within the tolerance, each subject adds at most its bound times that tolerance to the gap.
+    if not gap <= 10 * _TOLERANCE * C * weights.sum():
+        return np.full(x.shape[1], np.nan)
+    return w
+
+
+def _cuml_svc() -> Any:
     try:
         from cuml.svm import SVC
     except ImportError:
         raise DeviceError(
-            "solver 'cuml' needs cuML; run pip install \".[cuml-cu13]\" (or cuml-cu12) in the "
+            f"solver 'cuml' needs cuML; run pip install \".[cuml-cu{suitable_cuda()}]\" in the "
             "zernike-gpu folder, or use solver 'batched'"
         ) from None
     select_device("cuda")
-    return partial(SVC, output_type="numpy")
+    return SVC
 
 
-def _by_estimator(
-    make: Callable[..., Any],
+def _each_in_threads(
+    fit_one: Callable[[HostArray, HostArray, HostArray, float], HostArray],
     threads: int,
     device: Device,
     designs: Array,
     samples: Samples,
     Cs: Array,
-) -> HostArray:
-    """A fit at a time, in threads: both libraries release the interpreter while they solve."""
+) -> Array:
+    """w on the device, a fit at a time. Both libraries release the interpreter while they solve."""
     designs, Cs = device.get(designs), device.get(Cs)
-    hosted = Samples(*map(device.get, (samples.members, samples.weights, samples.signs)))
-    # In MiB, for the kernel matrix. cuML would otherwise take 1 GiB for every fit.
-    cache_size = float(min(1024, 1 + 8 * samples.slots**2 // 2**20))
+    hosted = Samples(
+        members=device.get(samples.members),
+        weights=device.get(samples.weights),
+        signs=device.get(samples.signs),
+    )
 
-    def one(job: tuple[int, ...]) -> HostArray:
-        x, signs, weights = (a[0] for a in hosted.gather(designs, np.array(job[:1]), len(Cs)))
+    def fit_at(index: tuple[int, ...]) -> HostArray:
+        (x,), (signs,), (weights,) = hosted.gather(designs, np.array([index[0]]), len(Cs))
         used = weights > 0
-        options = {"tol": _TOLERANCE, "max_iter": _MOST_ITERATIONS, "cache_size": cache_size}
-        model = make(kernel="linear", C=float(Cs[job]), **options)
-        model.fit(x[used], signs[used], sample_weight=weights[used])
-        converged = np.max(model.n_iter_) < _MOST_ITERATIONS
-        return np.ravel(model.coef_) * (1 if converged else np.nan)
+        return fit_one(x[used], signs[used], weights[used], float(Cs[index]))
 
     with warnings.catch_warnings(), ThreadPoolExecutor(threads) as pool:
         warnings.filterwarnings("ignore", "Solver terminated early")  # Reported as NaN.
-        return np.reshape(list(pool.map(one, np.ndindex(Cs.shape))), (*Cs.shape, -1))
+        w = list(pool.map(fit_at, np.ndindex(Cs.shape)))
+    return device.put(np.reshape(w, (*Cs.shape, -1)))
 
 
 @dataclass(frozen=True)
@@ -142,17 +174,29 @@ def svm_grid(
     """Fit a linear SVM, with hinge loss and a free intercept, for every resample and value of C.
 
     Args:
-        X: (subjects, features), of any size.
+        X: (subjects, features), of any size, from NumPy or CuPy. It is not standardised for you.
         y: Two distinct labels. The greater is the positive one.
         Cs: Positive values, in any order.
         multiplicities: (resamples, subjects): how often each subject is drawn, or any weights
             that are not negative. Without them, there is one resample of everyone.
+        solver: "batched" solves all the fits at once. "sklearn" and "cuml" give them one at a time
+            to that library's `SVC`, which is much slower. One rule sets every solver's intercept.
+        device: "auto", "cuda" or "cpu".
 
-    Fits that do not converge are NaN, and raise a warning.
+    Returns:
+        An `SvmGrid` of NumPy arrays: `w` is (resamples, Cs, features), and `b` and `accuracy` are
+        (resamples, Cs), with the values of C in the order given. A fit that does not converge is
+        NaN, and brings a warning.
+
+    Raises:
+        SettingsError: An argument is malformed, or a resample lacks one of the classes.
+        DeviceError: "cuda" or "cuml" was asked for and cannot be used.
 
     >>> grid = svm_grid([[-2.0], [0.0], [2.0], [3.0]], [0, 0, 1, 1], Cs=[1, 10], device="cpu")
     >>> grid.w.round(6).tolist(), grid.b.round(6).tolist()
     ([[[1.0], [1.0]]], [[-1.0, -1.0]])
+    >>> grid.predict([[0.5], [1.5]])[0, 0].tolist()
+    [0, 1]
     """
     check_solver(solver)
     X, y, Cs, weights = _checked(X, y, Cs, multiplicities)

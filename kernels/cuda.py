@@ -29,7 +29,6 @@ class Cuda(Gpu):
     """One card. Transfers go through pinned memory, which can be tens of times faster."""
 
     xp = cupy
-    out_of_memory = (cupy.cuda.memory.OutOfMemoryError,)
 
     def __init__(self, index: int) -> None:
         properties = cupy.cuda.runtime.getDeviceProperties(index)

@@ -101,6 +101,8 @@ class Gpu(Device):
 
     kind = "cuda"
     crop_above = 1 << 18  # Sending a small mask whole is quicker than finding its box.
+    # Not only CuPy's kind of MemoryError: once cuML is imported, it is RMM that allocates.
+    out_of_memory = (MemoryError,)
 
     def concatenate(self, arrays: Sequence[Array], dtype: DTypeLike) -> Array:
         if all(map(on_host, arrays)):

@@ -1,6 +1,9 @@
 import os
 import shutil
+import sys
+from importlib.machinery import ModuleSpec
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ from zernike_gpu.kernels import selection
 from zernike_gpu.kernels.device import CPU
 
 from .support.host_gpu import HostGpu
+from .support.mock_cuml import MockSvc
 
 CHROMIUM_FLAGS = [
     "--disable-gpu",
@@ -41,6 +45,17 @@ def cupy(gpu, monkeypatch):
         selection.gpu_obstacle.cache_clear()
     yield gpu.xp
     selection.gpu_obstacle.cache_clear()
+
+
+@pytest.fixture
+def cuml(cupy, monkeypatch):
+    """Installs a stand-in for cuML, and gives its SVC class, whose settings a test may change."""
+    svm, package = ModuleType("cuml.svm"), ModuleType("cuml")
+    svm.SVC = type("SVC", (MockSvc,), {})
+    package.__spec__ = ModuleSpec("cuml", loader=None)
+    monkeypatch.setitem(sys.modules, "cuml", package)
+    monkeypatch.setitem(sys.modules, "cuml.svm", svm)
+    return svm.SVC
 
 
 @pytest.fixture

@@ -131,6 +131,30 @@ def test_cuml_agrees_with_the_batched_solver(real_cupy, rng, weights):
     assert theirs.decision_function(X) == pytest.approx(ours.decision_function(X), abs=0.01)
 
 
+def test_cuml_is_asked_for_the_same_problem(cuml, rng, weights):
+    X = data("overlapping", rng)
+    ours, theirs = (svm_grid(X, Y, CS, weights, solver) for solver in ("batched", "cuml"))
+    assert theirs.decision_function(X) == pytest.approx(ours.decision_function(X), abs=0.01)
+
+
+def test_cuml_fits_features_without_variance(cuml):
+    grid = svm_grid(np.ones((len(Y), 2)), Y, CS, solver="cuml")
+    assert (grid.w == 0).all()
+    assert (grid.b == 1).all()  # Everyone is given the larger class.
+
+
+def test_a_cuml_fit_that_stalls_early_is_reported(cuml, rng):
+    cuml.stalls_after = 5
+    with pytest.warns(RuntimeWarning, match="1 of 1 SVM fits did not converge"):
+        assert np.isnan(svm_grid(data("overlapping", rng), Y, 10, solver="cuml").w).all()
+
+
+def test_cuml_running_out_of_memory_is_explained(cuml, rng):
+    cuml.free_mib = 0
+    with pytest.raises(zg.DeviceError, match=r"out of GPU memory.*solver 'batched'"):
+        svm_grid(data("overlapping", rng), Y, 10, solver="cuml")
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -60,11 +60,10 @@ def test_a_batch_that_overflows_is_halved(gpu, monkeypatch, masks, meshes):
 
     def cramped(file, kernel, grid, *args):
         if kernel == "add_partials" and grid[0] > room:
-            raise MemoryError
+            raise MemoryError("std::bad_alloc: out_of_memory")  # as RMM does, under cuML
         launch(file, kernel, grid, *args)
 
     monkeypatch.setattr(gpu, "launch", cramped)
-    monkeypatch.setattr(gpu, "out_of_memory", (MemoryError,))
     for shapes in (masks, zg.MeshBatch.pack(meshes, "cpu")):
         assert_close(zg.descriptors(shapes, device=gpu), zg.descriptors(shapes, device="cpu"))
     room = 0
