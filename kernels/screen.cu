@@ -108,9 +108,8 @@ __global__ void __launch_bounds__(BLOCK, 4)
 join_faces(const Mesh* meshes, i64 count, const Vec* vertices, const int* indices, int* all_slots,
            int* all_parents, Evidence* evidence) {
   const Faces faces(meshes, count, vertices, indices);
-  const Mesh& mesh = meshes[faces.shape];
-  const Sides sides(all_slots, mesh);
-  int* parent = all_parents + mesh.first_face;
+  const Sides sides(all_slots, meshes[faces.shape]);
+  int* parent = all_parents + meshes[faces.shape].first_face;
   i64 bodies = 0;  // One more for each face, and one fewer for each union.
   for (i64 face = faces.begin + threadIdx.x; face < faces.end; face += BLOCK) {
     if (parent[face] < 0) continue;

@@ -149,13 +149,10 @@ def _cuda(gpu: Gpu, meshes: Meshes, frames: HostArray, sampling: Sampling) -> Ar
     layout = gpu.put(table)
     partial = gpu.xp.empty((blocks, degrees, count))
     real = "float" if sampling.float32 else "double"
-    gpu.launch(
-        "sums",
-        f"sum_faces<{real},{sampling.order},{str(sampling.chebyshev).lower()}>",
-        (blocks, ceil_div(count, BLOCK)),
-        *(layout, len(meshes), meshes.vertices, meshes.faces, gpu.put(frames)),
-        *(gpu.constant(directions, sampling.order), count, partial),
-    )
+    kernel = f"sum_faces<{real},{sampling.order},{str(sampling.chebyshev).lower()}>"
+    t = gpu.constant(directions, sampling.order)
+    args = layout, len(meshes), meshes.vertices, meshes.faces, gpu.put(frames), t, count, partial
+    gpu.launch("sums", kernel, (blocks, ceil_div(count, BLOCK)), *args)
     sums = gpu.xp.empty((len(meshes), degrees, count))
     grid = len(meshes), ceil_div(degrees * count, BLOCK)
     gpu.launch("sums", "add_partials", grid, layout, partial, degrees * count, sums)

@@ -61,7 +61,11 @@ def _cuda(gpu: Gpu, grids: Grids, axis: HostArray, sign: HostArray) -> Meshes:
     poses = np.concatenate([grids.linear.reshape(-1, 9), axis, sign], axis=1)
     grid = (blocks,)
     args = (
-        *(gpu.put(table), gpu.put(poses), len(grids), _CELLS_PER_THREAD, grids.voxels),
+        gpu.put(table),
+        gpu.put(poses),
+        len(grids),
+        _CELLS_PER_THREAD,
+        grids.voxels,
         gpu.constant(cell_counts),
     )
     block_counts = gpu.xp.empty(grid, np.int32)

@@ -1,7 +1,9 @@
-"""Checks `cupy_api.py` against an installed CuPy. It needs CuPy's wheel, but no GPU or driver.
+"""Checks `cupy_api.py` against an installed CuPy. It needs CuPy's wheel, but no GPU or driver:
 
-python -m venv /tmp/cupy && /tmp/cupy/bin/pip install cupy-cuda12x
-/tmp/cupy/bin/python -m tests.support.check_cupy_api
+    python -m venv /tmp/cupy && /tmp/cupy/bin/pip install cupy-cuda12x
+    /tmp/cupy/bin/python -m tests.support.check_cupy_api
+
+It prints each mismatch, and exits with 1 if there is any.
 """
 
 import inspect
@@ -68,4 +70,6 @@ def mismatches():
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(mismatches()) or print(f"The table agrees with CuPy {cupy.__version__}."))
+    if report := "\n".join(mismatches()):
+        sys.exit(report)
+    print(f"The table agrees with CuPy {cupy.__version__}.")

@@ -27,7 +27,7 @@ class Lattice(NamedTuple):
     def around(cls, centre: HostArray, radius: float, affine: HostArray | None) -> Self:
         """The box around a ball, with a margin: on the grid of `affine`, or else on its own."""
         if affine is None:
-            affine = np.diag([*3 * [radius / _STEPS], 1])
+            affine = np.diag([radius / _STEPS] * 3 + [1])
             affine[:3, 3] = centre
         inverse = np.linalg.inv(affine)
         middle, reach = inverse[:3] @ [*centre, 1], radius * np.linalg.norm(inverse[:3, :3], axis=1)
@@ -72,7 +72,7 @@ class Lattice(NamedTuple):
             x, y, z = corners[face].T
             x, y = x - i, y - j
             share = x[[1, 2, 0]] * y[[2, 0, 1]] - y[[1, 2, 0]] * x[[2, 0, 1]]
-            facing = (share > 0).all(0) * 1 - (share < 0).all(0)
+            facing = (share > 0).all(0).astype(int) - (share < 0).all(0)
             hit = facing != 0
             k = np.ceil((share * z).sum(0)[hit] / share.sum(0)[hit]).astype(int)
             np.add.at(winding, (i[hit], j[hit], k), facing[hit])

@@ -22,9 +22,13 @@ _IDENTITY = np.eye(4)
 class Mask:
     """The non-zero voxels of a 3-D array.
 
-    `affine` is the 4×4 matrix from voxel indices to mm, as in nibabel; without one, voxels are
-    1 mm cubes. `weights`, an image of the array's shape, gives each voxel a density in voxel mode.
     Arrays may be NumPy's or CuPy's, and are neither copied nor changed.
+
+    Args:
+        array: Booleans or whole numbers. Threshold a probability map first.
+        affine: The 4×4 matrix from voxel indices to mm, as in nibabel. Without one, voxels are
+            1 mm cubes.
+        weights: An image of the array's shape, which gives each voxel a density in voxel mode.
 
     >>> Mask(np.ones((4, 5, 6), bool), np.diag([2.0, 1.0, 1.0, 1.0]))
     Mask(4 × 5 × 6 voxels)

@@ -18,9 +18,12 @@ _INT32_MAX = 2**31 - 1
 class Mesh:
     """A closed triangle surface, wound all outward or all inward.
 
-    `vertices` is (V, 3), in mm or any one unit, and `faces` is (F, 3), counting vertices from 0.
     Arrays may be NumPy's or CuPy's, and are never changed. Whether the mesh bounds a solid is
     checked when it is measured.
+
+    Args:
+        vertices: (V, 3), in mm or any one unit.
+        faces: (F, 3) integers, counting vertices from 0.
 
     >>> Mesh([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]],
     ...      [[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]])
@@ -58,8 +61,16 @@ def pack(device: Device, meshes: Sequence[Mesh]) -> Meshes:
 class MeshBatch:
     """Many meshes in two arrays: the fastest input, above all when they are on the GPU already.
 
-    `vertices` and `faces` hold the meshes end to end, and the counts say how many rows belong to
-    each. Every mesh's faces count its own vertices from 0.
+    Args:
+        vertices: (all vertices, 3), with the meshes end to end.
+        faces: (all faces, 3). Every mesh's faces count its own vertices from 0.
+        vertex_counts: (meshes,): how many rows of `vertices` belong to each.
+        face_counts: (meshes,): how many rows of `faces` belong to each.
+
+    >>> vertices = [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]]
+    >>> faces = [[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]]
+    >>> MeshBatch(vertices + vertices, faces + faces, vertex_counts=[4, 4], face_counts=[4, 4])
+    MeshBatch(2 meshes, 8 faces)
     """
 
     def __init__(
@@ -82,7 +93,17 @@ class MeshBatch:
 
     @classmethod
     def pack(cls, meshes: Iterable[Mesh], device: str | Device = "auto") -> Self:
-        """Copy meshes into one batch on a device."""
+        """Copy meshes into one batch on a device.
+
+        Args:
+            meshes: One or more.
+            device: "auto", "cuda" or "cpu".
+
+        >>> corner = Mesh([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]],
+        ...               [[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]])
+        >>> MeshBatch.pack([corner, corner, corner], "cpu")
+        MeshBatch(3 meshes, 12 faces)
+        """
         meshes = list(meshes)
         if not meshes:
             raise ShapeError("there are no meshes to pack")

@@ -50,7 +50,8 @@ def find_bodies(
 
     `sides` is the rest of `edges_of`, if that is at hand.
     """
-    of_face = _body_of_each_face(*(sides or edges_of(faces)[1:]))
+    edge, direction = sides or edges_of(faces)[1:]
+    of_face = _body_of_each_face(edge, direction)
     _, first, body = np.unique(of_face, return_index=True, return_inverse=True)
     corners = vertices[faces]
     local = corners - corners[first[body], :1]
