@@ -13,12 +13,10 @@ from zernike_gpu import synthetic
 from zernike_gpu.errors import DeviceError
 from zernike_gpu.kernels.device import CPU, Device, HostArray, one_blas_thread
 from zernike_gpu.moments.api import descriptors
-from zernike_gpu.moments.settings import Precision
+from zernike_gpu.moments.settings import TOLERANCE, Precision
 from zernike_gpu.shapes.mask import Mask
 from zernike_gpu.shapes.mesh import MeshBatch
 
-TOLERANCE = {"float64": 1e-9, "float32": 1e-5}
-"""Of a shape's largest descriptor."""
 _DISTINCT = 16
 
 
@@ -56,7 +54,8 @@ def compare(device: Device, shapes: int, order: int, precision: Precision) -> It
     """Time each kind of input on the CPU and, after checking its answers, on the device."""
     rng = np.random.default_rng(0)
     arrays = [synthetic.hippocampus(rng) for _ in range(min(shapes, _DISTINCT))]
-    masks, meshes = [*map(Mask, arrays)], [*map(synthetic.surface, arrays)]
+    masks = [Mask(array) for array in arrays]
+    meshes = [synthetic.surface(array) for array in arrays]
     many = np.arange(shapes) % len(arrays)
     works: list[tuple[str, str, Any, Any, HostArray]] = [
         ("masks in host memory", "masks/s", masks, many, np.ones(len(masks))),

@@ -22,13 +22,18 @@ INSTANCES = {
 }
 
 
+def kernels_in(source):
+    kernels = re.findall(r"__global__ void\s+(?:__launch_bounds__.*\s+)?(\w+)\(", source)
+    assert len(kernels) == source.count("__global__") > 0
+    return kernels
+
+
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 @pytest.mark.parametrize("file", FILES)
 def test_nvrtc_compiles_every_kernel(file, architecture):
     core = pytest.importorskip("cuda.core", reason="needs the nvrtc extra")
     source = kernel_source(file)
-    kernels = re.findall(r"__global__ void\s+(?:__launch_bounds__.*\s+)?(\w+)\(", source)
-    assert len(kernels) == source.count("__global__") > 0
+    kernels = kernels_in(source)
     names = [kernel + instance for kernel in kernels for instance in INSTANCES.get(kernel, [""])]
     options = core.ProgramOptions(std="c++17", arch=architecture)
     cubin = core.Program(source, "c++", options).compile("cubin", name_expressions=names)

@@ -12,6 +12,8 @@ Precision: TypeAlias = Literal["float64", "float32"]
 Mode: TypeAlias = Literal["surface", "voxel"]
 Basis: TypeAlias = Literal["auto", "monomial", "chebyshev"]
 
+TOLERANCE = {"float64": 1e-9, "float32": 1e-5}
+"""How far a GPU may be from the CPU, as a share of a shape's largest descriptor."""
 HIGHEST_ORDER = 60
 HIGHEST_MONOMIAL_ORDER = 20
 """Beyond this, monomials have lost too many digits."""
