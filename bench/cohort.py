@@ -10,8 +10,8 @@ import pyarrow.csv
 
 import zernike_gpu as zg
 from zernike_gpu.benchmark import disagreement, seconds
-from zernike_gpu.pipeline.reading import read_scan
-from zernike_gpu.pipeline.recipe import Recipe, Scan
+from zernike_gpu.core.scan import Scan
+from zernike_gpu.features.segmentation import RegionOptions, read_segmentation
 
 from . import peers
 from .inputs import Inputs
@@ -63,13 +63,13 @@ def extracting(
 def rows(inputs: Inputs, gpu: bool) -> Iterator[Row]:
     aseg, share = inputs.subject / "mri/aseg.mgz", 1 if gpu else 50
     left = "left_hippocampus", expected_of(aseg, [17])
-    found = read_scan(Scan("", aseg), Recipe()).shapes[0].solid.unpack()
+    found = zg.load(aseg)["left_hippocampus"]
     disagreement(zg.descriptors(found, device="cpu"), left[1], 1e-9)
     row = Row(
         "one core: two regions of an aseg.mgz",
         "ms",
         None,
-        1e3 * seconds(lambda: read_scan(Scan("", aseg), Recipe()), 9),
+        1e3 * seconds(lambda: read_segmentation(Scan("", aseg), RegionOptions()), 9),
     )
     yield row.against("whole-array nibabel", 1e3 * seconds(lambda: peers.whole_array(aseg), 3), 15)
     yield Row("--help", "s", None, seconds(lambda: command("--help"), 3), 0.3)

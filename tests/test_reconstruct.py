@@ -10,7 +10,7 @@ from matplotlib.image import imread
 
 import zernike_gpu as zg
 from zernike_gpu.formats.meshes import read_mesh
-from zernike_gpu.moments.lattice import Lattice
+from zernike_gpu.shapes.grid import Grid
 
 from .support import solids
 from .support.studies import LIA, brain, cohort, freesurfer_subject, run, save
@@ -78,11 +78,11 @@ def test_a_speck_beyond_the_ball_counts_against_dice():
 def test_a_meshs_voxels_are_those_inside_it(rng):
     """Faces of a regular box meet the rays at their diagonals, and it has a cavity."""
     hollow = solids.joined(solids.box((9, 9, 5)), solids.flipped(solids.box((3, 3, 1))))
-    lattice = Lattice.around(np.zeros(3), 8, np.eye(4))
-    x, y, z = abs(np.concatenate(list(lattice.slabs()))).transpose(3, 0, 1, 2)
+    grid = Grid.around(np.zeros(3), 8, np.eye(4))
+    x, y, z = abs(np.concatenate(list(grid.slabs()))).transpose(3, 0, 1, 2)
     expected = (x < 4.5) & (y < 4.5) & (z < 2.5) & ~((x < 1.5) & (y < 1.5) & (z < 0.5))
     for mesh in (hollow, solids.flipped(hollow)):
-        assert (lattice.within(mesh) == expected).all()
+        assert (grid.within(mesh) == expected).all()
 
     corner = solids.tetrahedron()
     rebuilt = zg.reconstruct(corner, order=0, device="cpu")

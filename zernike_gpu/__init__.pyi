@@ -18,11 +18,12 @@ from .moments.api import geometric_moments as geometric_moments
 from .moments.api import zernike_moments as zernike_moments
 from .moments.reconstruction import Reconstruction as Reconstruction
 from .pipeline.api import extract as extract
+from .pipeline.loading import load as load
 from .qc.report import quality_report as quality_report
 from .rebuilding.api import reconstruct as reconstruct
 from .shapes.mask import Mask as Mask
-from .shapes.mending import repair as repair
 from .shapes.mesh import Mesh as Mesh
 from .shapes.mesh import MeshBatch as MeshBatch
+from .shapes.repair import repair as repair
 
 __version__: str

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from nibabel.affines import apply_affine
 from scipy import ndimage
+from zernike_gpu.pipeline.reading import freesurfer_atlas
 
 from zernike_gpu.core.regions import Atlas
 from zernike_gpu.errors import FileError, SettingsError
@@ -11,7 +12,6 @@ from zernike_gpu.features.pet.images import Image
 from zernike_gpu.features.pet.registration import aligned_total, registered
 from zernike_gpu.formats.labels import read_labels
 from zernike_gpu.formats.volumes import open_volume
-from zernike_gpu.pipeline.reading import freesurfer_atlas
 
 from ..support import studies
 from . import heads

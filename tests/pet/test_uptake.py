@@ -3,9 +3,9 @@ import pickle
 import numpy as np
 import pytest
 from nibabel.affines import from_matvec
+from zernike_gpu.features.pet.feature import from_options
 
 from zernike_gpu.errors import FileError, SettingsError
-from zernike_gpu.features.pet.feature import from_options
 from zernike_gpu.features.pet.images import Image
 
 from ..support import studies

@@ -8,9 +8,9 @@ import pytest
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
+from zernike_gpu.features.texture.feature import from_options, patch_slices
 
 import zernike_gpu as zg
-from zernike_gpu.features.texture.feature import from_options, patch_slices
 from zernike_gpu.pipeline.recipe import Scan
 
 from ..support import studies

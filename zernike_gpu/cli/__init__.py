@@ -1,6 +1,5 @@
 """The command line. Commands parse their options and call the library, which they import late."""
 
-import signal
 import sys
 from typing import Annotated
 
@@ -51,8 +50,6 @@ def _top(
 
 def main() -> None:
     """Exit with 0; 1 if some work failed; 2 for a wrong call; or 130 if interrupted."""
-    # Schedulers end a job with SIGTERM. Save what is finished, as for Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="zernike-gpu")
     except ZernikeError as error:

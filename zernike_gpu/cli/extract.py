@@ -1,10 +1,15 @@
 """The command that makes a table of features."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from time import perf_counter
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_type_hints
 
 from typer import Argument, Exit, Option
+
+from zernike_gpu.features.registry import DEFAULT_FEATURES, FAMILIES
 
 from . import options
 from .terminal import progress_bar, say
@@ -12,6 +17,31 @@ from .terminal import progress_bar, say
 _FAILURES_SHOWN = 3
 
 
+def with_family_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer a parameter for each registered family's option, in place of the `**` one."""
+    signature = inspect.signature(command)
+    parameters = {
+        name: parameter
+        for name, parameter in signature.parameters.items()
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+    }
+    for registration in FAMILIES.values():
+        options_class = registration.options_class()
+        types = get_type_hints(options_class)
+        for field in fields(options_class):
+            if field.name not in parameters:
+                flag = Option(f"--{field.name.replace('_', '-')}", **field.metadata)
+                parameters[field.name] = inspect.Parameter(
+                    field.name,
+                    inspect.Parameter.KEYWORD_ONLY,
+                    default=field.default,
+                    annotation=Annotated[types[field.name], flag],
+                )
+    vars(command)["__signature__"] = signature.replace(parameters=list(parameters.values()))
+    return command
+
+
+@with_family_options
 def extract(
     inputs: Annotated[
         list[Path],
@@ -25,8 +55,8 @@ def extract(
         Path, Option("--output", "-o", metavar="TABLE", help="A .csv, .tsv or .parquet file.")
     ],
     features: Annotated[
-        str, Option(metavar="LIST", help="Any of shape, volume, pet and texture, with commas.")
-    ] = "shape,volume",
+        str, Option(metavar="LIST", help=f"Any of {', '.join(FAMILIES)}, with commas.")
+    ] = DEFAULT_FEATURES,
     region: Annotated[
         list[str] | None,
         Option(
@@ -51,27 +81,6 @@ def extract(
         Path | None,
         Option(metavar="DIR", help="The raw BIDS folder with PET and T1 images, if elsewhere."),
     ] = None,
-    pet_window: Annotated[
-        list[str] | None,
-        Option(
-            metavar="[TRACER=]FROM-TO",
-            help="Minutes after injection to average. [default: fdg=40-60, pib=30-90]",
-        ),
-    ] = None,
-    pet_region: Annotated[
-        list[str] | None,
-        Option(metavar="NAME[=1+2]", help="As --region, for PET. [default: the study's six]"),
-    ] = None,
-    pet_reference: Annotated[
-        str | None,
-        Option(metavar="NAME|1+2", help="The reference region. [default: cerebellar cortex]"),
-    ] = None,
-    register_pet: Annotated[
-        bool, Option("--register-pet", help="Align PET frames, and PET to the T1, rigidly.")
-    ] = False,
-    patch_centres: Annotated[
-        Path | None, Option(metavar="TABLE", help="Texture patches placed by hand.")
-    ] = None,
     precision: options.Precision = "float64",
     device: options.Device = "auto",
     jobs: Annotated[
@@ -80,50 +89,62 @@ def extract(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
+    **family_options: Any,
 ) -> None:
     """Write a table of descriptors and volumes, with a row per subject.
 
-    Scans that cannot be read are listed beside the table, and the exit status is then 1. Run the
-    same command again to resume, or to add new subjects.
+    Whatever cannot be measured is listed beside the table, and the exit status is then 1. Run the
+    same command again to resume, or to add subjects or features.
 
     \b
     Examples:
       zernike-gpu extract $SUBJECTS_DIR -o features.csv
       zernike-gpu extract labels/ --region hippocampus=1+2 -o features.csv
     """
-    from zernike_gpu.moments.settings import Settings
-    from zernike_gpu.pipeline.extraction import Resources, run_extraction
+    from zernike_gpu.features.segmentation import RegionOptions
+    from zernike_gpu.pipeline.extraction import WHOLE_SCAN, Resources, run_extraction
+    from zernike_gpu.pipeline.inputs import Inputs
     from zernike_gpu.pipeline.outputs import Outputs
     from zernike_gpu.pipeline.recipe import Recipe
 
     start = perf_counter()
-    moments = Settings(order, options.scale_of(scale), precision, mode)
-    recipe = Recipe.of(
-        *(moments, region, atlas, threshold, split_sides, close_holes, features),
-        pet_window=pet_window,
-        pet_region=pet_region,
-        pet_reference=pet_reference,
-        register_pet=register_pet,
-        patch_centres=patch_centres,
+    region_options = RegionOptions.of(
+        regions=region,
+        atlas=atlas,
+        threshold=threshold,
+        split_sides=split_sides,
+        close_holes=close_holes,
     )
-    resources = Resources(device, jobs, scheduler)
+    recipe = Recipe.of(
+        features,
+        region_options,
+        order=order,
+        scale=options.scale_of(scale),
+        precision=precision,
+        mode=mode,
+        **family_options,
+    )
     try:
-        with (
-            progress_bar("scans") as progress,
-            run_extraction(inputs, output, recipe, resources, segmentation, bids, progress) as run,
-        ):
-            rows = run.about["rows"]
+        with progress_bar("scans") as progress:
+            run = run_extraction(
+                Inputs(inputs, segmentation, bids),
+                recipe,
+                Resources(device, jobs, scheduler),
+                output=output,
+                progress=progress,
+            )
     except KeyboardInterrupt:
         say("interrupted; run the same command again to resume")
         raise Exit(130) from None
 
-    for note in run.notes:
+    for note in run.sidecar.notes:
         say(f"warning: {note}")
+    rows = "1 row" if run.sidecar.rows == 1 else f"{run.sidecar.rows:,} rows"
     reused = f" ({run.reused:,} from an earlier run)" if run.reused else ""
-    elapsed = perf_counter() - start
-    say(f"wrote {rows:,} row{'s' * (rows != 1)}{reused} to {output} in {elapsed:.1f} s")
+    say(f"wrote {rows}{reused} to {output} in {perf_counter() - start:.1f} s")
     if run.failures:
         for failure in run.failures[:_FAILURES_SHOWN]:
-            say(f"failed: {failure['file']}: {failure['cause']}")
+            part = "" if failure["family"] == WHOLE_SCAN else f" ({failure['family']} only)"
+            say(f"failed{part}: {failure['file']}: {failure['cause']}")
         say(f"{len(run.failures):,} failed; all are listed in {Outputs(output).failures}")
         raise Exit(1)

@@ -30,12 +30,12 @@ def qc(
       zernike-gpu qc features.csv
     """
     from zernike_gpu.qc.report import quality_report
+    from zernike_gpu.qc.rows import name_of
 
     with terminal.progress_bar("scans") as progress:
         ranking = quality_report(table, output, show=show, progress=progress)
     for note in ranking.attrs["notes"]:
         terminal.say(f"note: {note}")
     for row in ranking.head(_PRINTED).to_dict("records"):
-        name = f"{row['subject']} {row.get('session', '')}".strip()
-        terminal.show(f"{row['rank']}. {name}: {row['reason']}")
+        terminal.show(f"{row['rank']}. {name_of(row)}: {row['reason']}")
     terminal.say(f"wrote {ranking.attrs['page']} and {ranking.attrs['ranking']}")

@@ -91,9 +91,8 @@ def identify(name: str) -> Identity:
     Identity(person='P001_tp2', visit=None)
     """
     name = name.strip()
-    if _LONGITUDINAL in name:
-        time_point, _, base = name.partition(_LONGITUDINAL)
-        return Identity(identify(base).person, guess_identity(time_point).visit or time_point)
+    if run := longitudinal_run(name):
+        return time_point_identity(*run)
 
     is_bids = name.casefold().startswith("sub-")
     label = name[len("sub-") :] if is_bids else name
@@ -107,6 +106,17 @@ def identify(name: str) -> Identity:
     if end := re.search("_" if is_bids else "_ses-", name, re.I):
         return Identity(name[: end.start()], _visit_in(name[end.start() :]))
     return Identity(name)
+
+
+def longitudinal_run(name: str) -> tuple[str, str] | None:
+    """The time point and the base, if this is the name of a FreeSurfer longitudinal run."""
+    time_point, separator, base = name.partition(_LONGITUDINAL)
+    return (time_point, base) if separator else None
+
+
+def time_point_identity(time_point: str, base: str) -> Identity:
+    """Of a FreeSurfer run that belongs to a longitudinal base."""
+    return Identity(identify(base).person, guess_identity(time_point).visit or time_point)
 
 
 def guess_identity(name: str) -> Identity:

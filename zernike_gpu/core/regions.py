@@ -19,6 +19,29 @@ _SIDES = {
 }
 _FILLER = {"ctx", "proper", "area"}  # Words by which tables differ for one structure.
 _MOST_LABELS = 100_000
+_MOST_DESCRIBED = 120
+_GROUPS = {
+    "prefrontal": (
+        "superiorfrontal",
+        "rostralmiddlefrontal",
+        "caudalmiddlefrontal",
+        "lateralorbitofrontal",
+        "medialorbitofrontal",
+        "parsopercularis",
+        "parsorbitalis",
+        "parstriangularis",
+        "frontalpole",
+    ),
+    "cingulate": (
+        "rostralanteriorcingulate",
+        "caudalanteriorcingulate",
+        "posteriorcingulate",
+        "isthmuscingulate",
+    ),
+    "parietal": ("superiorparietal", "inferiorparietal", "supramarginal"),
+    "whole_cerebellum": ("cerebellum_cortex", "cerebellum_white_matter"),
+}
+"""Regions that are made of several labels, on each side."""
 
 
 class RegionError(SettingsError):
@@ -112,6 +135,15 @@ def pairs_among(names: Sequence[str]) -> dict[str, tuple[str, str]]:
     }
 
 
+def pairs_by_last_side(names: Sequence[str]) -> dict[str, str]:
+    """Each pair's name, by whichever of its sides comes later. A pair's columns follow that side's.
+
+    >>> pairs_by_last_side(["right_amygdala", "pons", "left_amygdala"])
+    {'left_amygdala': 'amygdala'}
+    """
+    return {max(sides, key=names.index): pair for pair, sides in pairs_among(names).items()}
+
+
 def definitions_of(region: str, specs: Iterable[str]) -> list[str]:
     """Those `--region` options that define this region, or the sides whose mean it is.
 
@@ -153,6 +185,18 @@ class Atlas:
 
     def find(self, name: str) -> dict[str, tuple[int, ...]]:
         """The region of this name or, for a name without a side, its two sides."""
+        return self._find_labels(name) or self._find_group(name)
+
+    def _find_group(self, name: str) -> dict[str, tuple[int, ...]]:
+        side, base = split_side(name)
+        found = {}
+        for each in [side] if side else ["left", "right"]:
+            parts = [self._find_labels(f"{each}_{part}") for part in _GROUPS.get(base, ())]
+            if labels := tuple(label for part in parts for own in part.values() for label in own):
+                found[name if side else f"{each}_{name}"] = labels
+        return found
+
+    def _find_labels(self, name: str) -> dict[str, tuple[int, ...]]:
         if exact := [label for label, own in self.names.items() if own == name]:
             return {name: tuple(exact)}
         side, base = self._key(name)
@@ -176,9 +220,11 @@ class Atlas:
     def describe(self, labels: Sequence[int]) -> str:
         shown = [
             f"{label % LAYER} ({self.names[label]})" if label in self.names else str(label)
-            for label in labels[:120]
+            for label in labels[:_MOST_DESCRIBED]
         ]
-        return ", ".join(shown) + f" and {len(labels) - 120} more" * (len(labels) > 120) or "none"
+        if len(labels) > _MOST_DESCRIBED:
+            return f"{', '.join(shown)} and {len(labels) - _MOST_DESCRIBED} more"
+        return ", ".join(shown) or "none"
 
 
 def resolve(
@@ -230,6 +276,6 @@ def _named(name: str, atlas: Atlas) -> dict[str, tuple[int, ...]]:
 def unknown_region(name: str, atlas: Atlas) -> RegionError:
     from difflib import get_close_matches
 
-    near = get_close_matches(name, list(atlas.names.values()), 3, 0.3)
+    near = get_close_matches(name, list(atlas.names.values()), n=3, cutoff=0.3)
     hint = f"the nearest names are {', '.join(near)}" if near else "--region all shows every name"
     return RegionError(f"no label is named {name!r}; {hint}")

@@ -1,54 +1,96 @@
-"""What features of other images, such as PET, have in common."""
+"""What every feature family does, from a scan's files to the table's columns."""
 
-from collections.abc import Callable, Collection, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
-from zernike_gpu.core.regions import Atlas
-from zernike_gpu.formats.labels import LabelMap
-from zernike_gpu.kernels.device import Device
-from zernike_gpu.shapes.mask import Mask
+import numpy as np
 
-if TYPE_CHECKING:
-    from zernike_gpu.pipeline.recipe import Scan
+from zernike_gpu.core.columns import Column
+from zernike_gpu.core.scan import Scan
+from zernike_gpu.errors import FileError
+from zernike_gpu.kernels.device import Device, HostArray
 
+from .segmentation import RegionOptions, Segmentation
 
-@dataclass(frozen=True)
-class Segmentation:
-    """One scan's label map, once its regions have been read."""
+Files = TypeVar("Files")
+Reading = TypeVar("Reading")
 
-    regions: dict[str, Mask | None]  # tight crops, in the table's order; None where missing
-    atlas: Atlas  # with no names if the labels' meaning is not known
-    read: Callable[[Collection[int] | None], LabelMap]  # reads these labels, or all, from the file
+Key: TypeAlias = tuple[str, ...]
+"""What some numbers are of: (region,), (tracer, region), or () for the scan as a whole."""
+Columns: TypeAlias = Iterator[tuple[Column, HostArray]]
+"""Each with its cells."""
 
 
 @dataclass(slots=True)
 class Values:
-    """One scan's cells, by column, and anything that the user should be told about them."""
+    """What a family measured in one scan. A key has equally many numbers in every scan."""
 
-    cells: dict[str, float] = field(default_factory=dict)
+    numbers: dict[Key, HostArray | list[float]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # alike across scans, so that they are counted
+    faults: list[str] = field(default_factory=list)  # why some numbers are missing; each is listed
 
 
-class ImageFeature(Protocol):
-    """A kind of feature, with its options. It is pickled for reader processes."""
+@dataclass(frozen=True)
+class Rows:
+    """A family's numbers in some rows of the table, and what holds for all rows."""
+
+    count: int
+    numbers: dict[Key, HostArray]  # (numbers, rows), for each key that any scan of the cohort has
+    regions: list[str]
+    pairs: dict[str, tuple[str, str]]
+    region_options: RegionOptions
+
+    def of(self, key: Key, width: int) -> HostArray:
+        """(width, rows), with NaN where a scan lacks the key."""
+        return self.numbers[key] if key in self.numbers else np.full((width, self.count), np.nan)
+
+
+class Family(ABC, Generic[Files, Reading]):
+    """A kind of feature. It is made from its `Options`, and is pickled for reader processes.
+
+    Each family fails, and is cached, on its own. A ZernikeError from `read` empties its cells in
+    that scan's row. If that is a RegionError in every scan, the call is wrong.
+    """
+
+    uses_device: ClassVar[bool] = False
+    """Whether `measure` gains by a GPU. If not, it runs in the readers."""
+
+    def __init__(self, options: Any) -> None:
+        self.options = options
 
     @property
     def needs_parcels(self) -> bool:
         """Whether to take a FreeSurfer subject's aparc+aseg rather than its aseg."""
+        return False
 
-    def described(self) -> dict[str, Any]:
-        """Its options in plain values, for the sidecar and the cache."""
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """All that its numbers depend on but files and regions, for the sidecar and the cache."""
 
-    def locate(self, scans: Sequence["Scan"], bids: Path | None) -> None:
-        """Add to each scan's `images` every file that `read` will open, or set its `problem`.
+    def locate(self, scans: Sequence[Scan], bids: Path | None) -> Sequence[Files | FileError]:
+        """For each scan, what `read` needs besides the segmentation, or why that is not to be had.
 
-        `bids` is the raw data set, if the user named one. A wrong call raises SettingsError.
+        Use dataclasses, tuples, lists and dictionaries. A scan is measured again when its entry
+        changes, or the file at any Path within it. `bids` is the raw data set, if the user named
+        one. A wrong call raises SettingsError.
         """
+        nothing: Any = None
+        return [nothing] * len(scans)
 
-    def read(self, scan: "Scan", segmentation: Segmentation) -> Any:
-        """In a reader process: something small for `measure`. A ZernikeError fails the scan."""
+    @abstractmethod
+    def read(self, scan: Scan, files: Files, segmentation: Segmentation) -> Reading:
+        """In a reader process, which has no GPU: something small for `measure`."""
 
-    def measure(self, readings: Sequence[Any], device: Device) -> list[Values]:
+    def warm_up(self, device: Device) -> None:
+        """Load what `measure` will need on a GPU, while the readers start."""
+
+    @abstractmethod
+    def measure(self, readings: Sequence[Reading], device: Device) -> list[Values]:
         """The values of many scans at once."""
+
+    @abstractmethod
+    def columns(self, rows: Rows) -> Columns:
+        """Its part of the table. Which columns it gives must not depend on the numbers."""

@@ -6,11 +6,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from zernike_gpu.core.columns import Column, Role, parse_name
 from zernike_gpu.core.regions import definitions_of
 from zernike_gpu.errors import FileError
 
-from .files import sidecar_of
+from .files import printable, sidecar_of
 from .records import as_record, read_json
 
 TABLE_FORMAT = 2
@@ -77,6 +79,20 @@ def grouped(columns: Iterable[Column]) -> list[ColumnGroup]:
         replace(group, quantities={column.name: column.quantity for column in members})
         for group, members in groupby(columns, shared)
     ]
+
+
+def plain_sidecar(sidecar: Sidecar) -> dict[str, Any]:
+    """What its file holds. Bytes in a folder's name that are not text are shown as escapes."""
+
+    def as_text(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: as_text(own) for name, own in value.items()}
+        if isinstance(value, list):
+            return [as_text(own) for own in value]
+        return printable(value) if isinstance(value, str) else value
+
+    plain: dict[str, Any] = msgspec.to_builtins(sidecar)
+    return plain | {name: as_text(plain[name]) for name in ("settings", "source")}
 
 
 def read_sidecar(table: Path) -> Sidecar | None:

@@ -1,15 +1,15 @@
 """Segmentations in BIDS derivatives."""
 
 import re
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from pathlib import Path
 
-from zernike_gpu.pipeline.recipe import Scan
+from zernike_gpu.core.scan import Scan
+from zernike_gpu.formats.files import printable
 
 _SEGMENTATION = re.compile(r"sub-[^_]+_(.*_)?dseg\.nii(\.gz)?")
+_WITHIN_A_DATA_SET = re.compile(r"anat|pet|(sub|ses)-.+")
 OWN_SPACE = "T1w"
-Listing = Callable[[Path], list[Path]]
 
 
 def entities(path: Path) -> dict[str, str]:
@@ -23,35 +23,46 @@ def space_of(path: Path) -> str:
     return OWN_SPACE if named in ("orig", "individual", "fsnative") else named
 
 
-def table_listing() -> Listing:
-    """The dseg.tsv files in a folder. Each folder is listed once, however many scans it holds."""
-    return cache(lambda folder: sorted(folder.glob("*dseg.tsv")))
+class Inheritance:
+    """The metadata files of one kind that apply to an image. Each folder is listed only once."""
+
+    def __init__(self, ending: str) -> None:
+        """`ending` is the suffix and extension, such as dseg.tsv."""
+        self._ending = ending
+        self._listed: dict[Path, list[Path]] = {}
+
+    def of(self, image: Path) -> Iterator[Path]:
+        """Those whose entities the image shares: the nearest and most specific first."""
+        own = entities(image).items()
+        for folder in image.absolute().parents:
+            yield from (path for path in self._in(folder) if entities(path).items() <= own)
+            if not _WITHIN_A_DATA_SET.fullmatch(folder.name):
+                break
+
+    def _in(self, folder: Path) -> list[Path]:
+        if folder not in self._listed:
+            paths = [*folder.glob(self._ending), *sorted(folder.glob(f"[!.]*_{self._ending}"))]
+            self._listed[folder] = sorted(paths, key=lambda path: -len(entities(path)))
+        return self._listed[folder]
 
 
-def scan_of(path: Path, tables_in: Listing) -> Scan | None:
+def scan_of(path: Path, tables: Inheritance) -> Scan | None:
     """The scan in this file, if it is named as a BIDS segmentation."""
-    return _scan(path, tables_in) if _SEGMENTATION.fullmatch(path.name) else None
+    return _scan(path, tables) if _SEGMENTATION.fullmatch(path.name) else None
 
 
-def _scan(path: Path, tables_in: Listing) -> Scan:
+def _scan(path: Path, tables: Inheritance) -> Scan:
     own = entities(path)
-    session = f"ses-{own['ses']}" if "ses" in own else None
-    return Scan(f"sub-{own['sub']}", path, session, _inherited_table(path, tables_in))
-
-
-def _inherited_table(path: Path, tables_in: Listing) -> Path | None:
-    """The nearest dseg.tsv whose entities the image shares, and of those the most specific."""
-    own = entities(path).items()
-    for folder in path.absolute().parents:
-        if fitting := [table for table in tables_in(folder) if entities(table).items() <= own]:
-            return max(fitting, key=lambda table: len(entities(table)))
-        if not re.fullmatch(r"anat|(sub|ses)-.+", folder.name):
-            break
-    return None
+    return Scan(
+        subject=printable(f"sub-{own['sub']}"),
+        path=path,
+        session=printable(f"ses-{own['ses']}") if "ses" in own else None,
+        label_table=next(tables.of(path), None),
+    )
 
 
 def find_scans(
-    root: Path, folders: list[Path], pattern: str | None, cortex: bool, tables_in: Listing
+    root: Path, folders: list[Path], *, pattern: str | None, parcels: bool, tables: Inheritance
 ) -> list[Scan]:
     """A scan for each subject and session under `root`; none if it holds no segmentation."""
     subjects = [folder for folder in folders if folder.name.startswith("sub-")]
@@ -62,8 +73,8 @@ def find_scans(
         visits = list(_visits(subject, pattern))
         any_found = any_found or bool(visits)
         for candidates in visits:
-            best = candidates if pattern else _preferred(candidates, cortex)
-            scans.append(_scan(best[0], tables_in))
+            best = candidates if pattern else _preferred(candidates, parcels)
+            scans.append(_scan(best[0], tables))
             if len(best) > 1:
                 scans[-1].problem = (
                     f"{best[0].parent}: it has several segmentations "
@@ -71,7 +82,7 @@ def find_scans(
                 )
         if not visits:
             problem = f"{subject}: it has no {pattern or '*_dseg.nii.gz'}; has its run finished?"
-            scans.append(Scan(subject.absolute().name, subject, problem=problem))
+            scans.append(Scan(printable(subject.absolute().name), subject, problem=problem))
     return scans if any_found else []
 
 
@@ -93,9 +104,9 @@ def _is_sidecar(path: Path) -> bool:
     return path.suffix in (".json", ".tsv")
 
 
-def _preferred(candidates: list[Path], cortex: bool) -> list[Path]:
+def _preferred(candidates: list[Path], parcels: bool) -> list[Path]:
     """The subject's own space before a template's, and an aseg before tissue classes."""
-    kinds = ["aparcaseg", "aseg"] if cortex else ["aseg", "aparcaseg"]
+    kinds = ["aparcaseg", "aseg"] if parcels else ["aseg", "aparcaseg"]
 
     def rank(path: Path) -> tuple[int, bool]:
         own = entities(path)

@@ -1,52 +1,96 @@
 """Manifests: tables that list each subject's files."""
 
+import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from math import isnan
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from zernike_gpu.core.ids import (
+    ID_COLUMNS,
+    PERSON_COLUMNS,
+    SESSION_COLUMNS,
+    VISIT_COLUMNS,
+    identify,
+)
+from zernike_gpu.core.scan import Scan
 from zernike_gpu.errors import FileError
-from zernike_gpu.pipeline.recipe import Scan
+
+if TYPE_CHECKING:
+    from zernike_gpu.formats.tables import Table
 
 SMALLEST_ICV = 100_000
 """In mm³. A smaller one was surely given in cm³."""
-_SUBJECT = ("subject", "participant_id", "subject_id")
-_SESSION = ("session", "session_id")
+_YES_OR_NO = {"", "0", "1", "yes", "no", "y", "n", "true", "false"}
 
 
 def path_in(manifest: Path, cell: str) -> Path:
     """The file that a cell names. Windows writes its own separator."""
-    return manifest.parent / Path(cell.replace("\\", "/")).expanduser()
+    # Path.expanduser would refuse a file whose name merely starts with a tilde.
+    return manifest.parent / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111
+
+
+def cells_of(table: "Table", column: str | None) -> list[str]:
+    """An optional column's text, with '' for whatever is missing."""
+    from zernike_gpu.formats.tables import MISSING
+
+    if column is None:
+        return [""] * len(table)
+    return ["" if cell.lower() in MISSING else cell for cell in table.text(column)]
 
 
 def read_manifest(path: Path, scan_at: Callable[[Path], Scan]) -> Iterator[Scan]:
     """`scan_at` gives the scan in a file or a FreeSurfer folder."""
-    from zernike_gpu.formats.tables import MISSING, read_table
+    from zernike_gpu.formats.tables import read_table
 
-    table = read_table(path, (*_SUBJECT, "segmentation"))
-    subject, segmentation = table.require(*_SUBJECT), table.require("segmentation")
-    session, icv = table.find(*_SESSION), table.find("icv_mm3")
+    table = read_table(path, (*ID_COLUMNS, "segmentation"))
+    subject, segmentation = table.require(*ID_COLUMNS), table.require("segmentation")
+    session, visit = table.find(*SESSION_COLUMNS), table.find(*VISIT_COLUMNS)
+    person, icv = _person_column(table), table.find("icv_mm3")
     if not len(table):
         raise FileError(f"{path}: it has a header and no rows; add a row for each subject")
-    cells = {name: table.text(name) for name in table.columns}
-    others = [name for name in cells if name not in (subject, segmentation, session, icv)]
+
+    # These are in the table of features already, so they are not copied to it.
+    taken = {subject, segmentation, session, icv} | ({person, visit} & {"person", "visit"})
+    others = {name: table.text(name) for name in table.columns if name not in taken}
+    subjects, files = table.text(subject), cells_of(table, segmentation)
+    sessions, visits = cells_of(table, session), cells_of(table, visit)
+    people = cells_of(table, person)
+    person_of = {name: own for name, own in zip(subjects, people) if own}
     volumes = table.numbers(icv) if icv else None
 
-    for row in range(len(table)):
-        name, file = cells[subject][row], cells[segmentation][row]
+    for row, name in enumerate(subjects):
         if not name:
             raise table.fault(row, subject, "is empty; name the subject, or delete the row")
-        if file.lower() in MISSING:
-            problem = str(table.fault(row, segmentation, "names no file; fill it in"))
-            scan = Scan(name, path, problem=problem)
+        if files[row]:
+            found = scan_at(path_in(path, files[row]))
         else:
-            scan = scan_at(path_in(path, file))
-        scan.subject, scan.session = name, None
-        if session and cells[session][row].lower() not in MISSING:
-            scan.session = cells[session][row]
+            problem = str(table.fault(row, segmentation, "names no file; fill it in"))
+            found = Scan(name, path, problem=problem)
+        # Under another id, a folder's base or a file's name may be shared by unrelated people.
+        known = (found.person, found.visit) if found.subject == name else identify(name)
+        scan = replace(
+            found,
+            subject=name,
+            session=sessions[row] or None,
+            person=people[row] or person_of.get(name) or known[0],
+            visit=visits[row] or known[1],
+            manifest=path,
+            cells={other: cells[row] for other, cells in others.items()},
+        )
         if icv and volumes is not None and not isnan(volumes[row]):
             if volumes[row] < SMALLEST_ICV:
                 raise table.fault(row, icv, "is too small for mm³; multiply cm³ by 1000")
             scan.icv = float(volumes[row])
-        scan.manifest = path
-        scan.extra = {other: cells[other][row] for other in others}
         yield scan
+
+
+def _person_column(table: "Table") -> str | None:
+    """A column `patient` may say whether someone is a patient, and not who they are."""
+    for name in PERSON_COLUMNS:
+        if column := table.find(name):
+            values = {cell.lower() for cell in cells_of(table, column)}
+            if name != "patient" or not values <= _YES_OR_NO:
+                return column
+    return None

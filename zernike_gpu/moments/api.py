@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from zernike_gpu.errors import ShapeError
 from zernike_gpu.kernels.device import Device, HostArray
 from zernike_gpu.kernels.recombine import Projection
 from zernike_gpu.kernels.sampling import exponents
 from zernike_gpu.kernels.selection import select_device
+from zernike_gpu.shapes.images import as_shape
 from zernike_gpu.shapes.mask import Mask
 from zernike_gpu.shapes.mesh import Mesh, MeshBatch
 
@@ -16,7 +17,11 @@ from . import projections
 from .engine import compute
 from .settings import Basis, Mode, Precision, Scale, Settings
 
-Shapes: TypeAlias = Mask | Mesh | MeshBatch | Iterable[Mask | Mesh]
+if TYPE_CHECKING:
+    from nibabel.filebasedimages import FileBasedImage
+
+OneShape: TypeAlias = "Mask | Mesh | FileBasedImage"
+Shapes: TypeAlias = "OneShape | MeshBatch | Iterable[OneShape]"
 
 
 @dataclass(frozen=True)
@@ -54,8 +59,9 @@ def descriptors(
     """The rotation-invariant descriptors Θ_nl, as a NumPy array of (shapes, descriptors).
 
     Args:
-        shapes: Masks and meshes in any mixture, or a `MeshBatch`. One shape alone gives one row,
-            as a 1-D array.
+        shapes: Masks, meshes and nibabel images in any mixture, or a `MeshBatch`. An image stands
+            for all its non-zero voxels; `load` takes regions out of a label map. One shape alone
+            gives one row, as a 1-D array.
         order: The highest n, up to 60. `descriptor_indices(order)` names the columns.
         device: "auto", "cuda" or "cpu".
         scale: The ball's radius. "gyration" is 2.5 radii of gyration, or the farthest vertex if
@@ -75,13 +81,16 @@ def descriptors(
     >>> descriptors([cube], order=2, mode="voxel").round(4)
     array([[0.1222, 0.    , 0.2054, 0.    ]])
     """
-    settings = Settings(order, scale, precision, mode, basis)
+    settings = Settings(order=order, scale=scale, precision=precision, mode=mode, basis=basis)
     projection = projections.to_descriptors(settings.order, settings.chebyshev)
     return _run(shapes, settings, projection, device)[0]
 
 
 def descriptor_indices(order: int = 20) -> HostArray:
     """(descriptors, 2): the n and l of each column of `descriptors`.
+
+    Args:
+        order: The highest n, up to 60.
 
     >>> descriptor_indices(2).tolist()
     [[0, 0], [1, 1], [2, 0], [2, 2]]
@@ -99,8 +108,24 @@ def zernike_moments(
     mode: Mode = "surface",
     basis: Basis = "auto",
 ) -> ZernikeMoments:
-    """The complex moments Ψ_nlm, by n, then l, then m. Arguments are those of `descriptors`."""
-    settings = Settings(order, scale, precision, mode, basis)
+    """The complex moments Ψ_nlm, by n, then l, then m.
+
+    Args:
+        shapes: Masks, meshes and nibabel images, as for `descriptors`. One shape alone gives
+            arrays without their first axis.
+        order: The highest n, up to 60.
+        device: "auto", "cuda" or "cpu".
+        scale: The ball's radius: "gyration", "farthest" or a number of mm.
+        precision: "float64" or "float32".
+        mode: "surface" or "voxel".
+        basis: "auto", "monomial" or "chebyshev".
+
+    >>> import numpy as np
+    >>> moments = zernike_moments(Mask(np.ones((8, 8, 8), bool)), order=2, mode="voxel")
+    >>> moments.m.tolist(), moments.centre.tolist(), round(float(moments.radius), 6)
+    ([0, 0, 1, 0, 0, 1, 2], [3.5, 3.5, 3.5], 10.0)
+    """
+    settings = Settings(order=order, scale=scale, precision=precision, mode=mode, basis=basis)
     projection = projections.to_zernike(settings.order, settings.chebyshev)
     real, centre, radius = _run(shapes, settings, projection, device)
     values, (n, ell, m) = projections.complex_moments(real, settings.order)
@@ -115,9 +140,21 @@ def geometric_moments(
     scale: Scale = "gyration",
     mode: Mode = "surface",
 ) -> GeometricMoments:
-    """The monomial moments up to degree `order`, at most 20. Arguments are those of `descriptors`.
+    """The monomial moments of each solid in the unit ball, by degree, then falling i, then j.
 
-    They are ordered by degree, then by falling i, then by falling j.
+    Args:
+        shapes: Masks, meshes and nibabel images, as for `descriptors`. One shape alone gives
+            arrays without their first axis.
+        order: The highest degree, up to 20.
+        device: "auto", "cuda" or "cpu".
+        scale: The ball's radius: "gyration", "farthest" or a number of mm.
+        mode: "surface" or "voxel".
+
+    >>> import numpy as np
+    >>> cube = Mask(np.ones((8, 8, 8), bool))
+    >>> moments = geometric_moments(cube, order=1, scale=10.0, mode="voxel")
+    >>> moments.exponents[0].tolist(), round(float(moments.values[0]), 6)
+    ([0, 0, 0], 0.512)
     """
     settings = Settings(order, scale, mode=mode, basis="monomial")
     values, centre, radius = _run(
@@ -130,10 +167,19 @@ def _run(
     shapes: Shapes, settings: Settings, projection: Projection, device: str | Device
 ) -> tuple[HostArray, HostArray, HostArray]:
     """Values, centres and radii, without their first axis for a lone shape."""
-    if isinstance(shapes, Mask | Mesh):
-        values, centre, radius = _run([shapes], settings, projection, device)
+    given = as_shape(shapes)
+    if isinstance(given, Mask | Mesh):
+        values, centre, radius = _run([given], settings, projection, device)
         return values[0], centre[0], radius[0]
-    if not isinstance(shapes, Iterable | MeshBatch):
-        raise ShapeError(f"expected a Mask, a Mesh or a sequence of them, not {shapes!r}")
-    results = compute(shapes, settings, projection, select_device(device))
+    if not isinstance(given, Iterable | MeshBatch):
+        raise ShapeError(
+            f"expected a Mask, a Mesh, a nibabel image or a sequence of them, not {given!r}"
+        )
+    # A list of shapes stays a list, so that room for its results is made at once.
+    is_ready = isinstance(given, MeshBatch) or (
+        isinstance(given, list | tuple) and all(isinstance(each, Mask | Mesh) for each in given)
+    )
+    if not is_ready:
+        given = map(as_shape, given)
+    results = compute(given, settings, projection, select_device(device))
     return results.values, results.centre, results.radius

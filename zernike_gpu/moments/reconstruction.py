@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from zernike_gpu.errors import SettingsError, ShapeError
 from zernike_gpu.kernels.device import Device, HostArray, to_host
+from zernike_gpu.shapes.grid import Grid
 from zernike_gpu.shapes.mask import Mask
 from zernike_gpu.shapes.mesh import Mesh
 
 from .api import zernike_moments
-from .lattice import Lattice
 from .series import Series
 from .settings import HIGHEST_ORDER, Settings
 
@@ -47,7 +47,7 @@ class Reconstruction:
     share: float
     """Of the original's squared norm, which these moments hold. All orders together hold 1."""
     series: Series
-    lattice: Lattice
+    grid: Grid
 
     @classmethod
     def of(
@@ -69,8 +69,8 @@ class Reconstruction:
                 "nothing; choose another"
             )
         affine = shape.affine if isinstance(shape, Mask) else None
-        lattice = Lattice.around(series.centre, series.radius, affine)
-        return cls(shape, order, component, series.norm**2 / filled, series, lattice)
+        grid = Grid.around(series.centre, series.radius, affine)
+        return cls(shape, order, component, series.norm**2 / filled, series, grid)
 
     def __repr__(self) -> str:
         return f"Reconstruction(order={self.order}, component={self.component})"
@@ -85,7 +85,7 @@ class Reconstruction:
     @property
     def affine(self) -> HostArray:
         """From the indices of `field` and `original` to the shape's own coordinates."""
-        return self.lattice.affine
+        return self.grid.affine
 
     @property
     def descriptor(self) -> float | None:
@@ -95,13 +95,13 @@ class Reconstruction:
     @cached_property
     def field(self) -> HostArray:
         """Near 1 inside the solid and near 0 outside it; for a component, of either sign."""
-        return np.concatenate([self.series.at(points) for points in self.lattice.slabs()])
+        return np.concatenate([self.series.at(points) for points in self.grid.slabs()])
 
     @cached_property
     def original(self) -> HostArray:
         if isinstance(self.shape, Mesh):
-            return self.lattice.within(self.shape)
-        return self.lattice.take(to_host(self.shape.array), self.shape.affine).astype(bool)
+            return self.grid.within(self.shape)
+        return self.grid.take(to_host(self.shape.array), self.shape.affine).astype(bool)
 
     @cached_property
     def dice(self) -> float | None:

@@ -3,15 +3,20 @@
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any, Self
 
 import pandas as pd
 
 from zernike_gpu.core.regions import RegionSpecs
+from zernike_gpu.features.registry import DEFAULT_FEATURES
+from zernike_gpu.features.segmentation import RegionOptions
 from zernike_gpu.formats.files import AnyPath, paths_of
-from zernike_gpu.moments.settings import Mode, Precision, Scale, Settings
+from zernike_gpu.formats.sidecar import plain_sidecar
 
 from .extraction import Resources, run_extraction
-from .recipe import DEFAULT_FEATURES, Recipe
+from .inputs import Inputs
+from .recipe import Recipe
+from .table import Table
 
 
 def extract(
@@ -25,57 +30,94 @@ def extract(
     threshold: float | None = None,
     split_sides: bool = False,
     close_holes: bool = False,
-    order: int = 20,
-    scale: Scale = "gyration",
-    precision: Precision = "float64",
-    mode: Mode = "surface",
     bids: AnyPath | None = None,
-    pet_window: str | Iterable[str] | None = None,
-    pet_region: RegionSpecs = None,
-    pet_reference: str | None = None,
-    register_pet: bool = False,
-    patch_centres: AnyPath | None = None,
     device: str = "auto",
     jobs: int | None = None,
     scheduler: str | None = None,
+    **family_options: Any,
 ) -> pd.DataFrame:
     """The table that `zernike-gpu extract` writes, with the same options.
 
     Args:
         inputs: Files, folders or manifests.
         output: Where to write the table too. With one, an interrupted call resumes.
+        features: Any of shape, volume, pet and texture, as a list or with commas.
         regions: As for `--region`, such as `["left_amygdala", "hippocampus=17+53"]`; or a
             mapping, such as `{"hippocampus": [1, 2]}`.
+        atlas: "freesurfer", or a table of the labels' names, if the files do not give them.
+        segmentation: Which file to take in each subject's folder. Wildcards work.
+        threshold: For probability maps: voxels above this are inside.
+        split_sides: Whether to split a label that covers both hemispheres.
+        close_holes: Whether to cap the holes of open meshes.
+        bids: The raw BIDS folder with PET and T1 images, if the inputs are not within it.
+        device: "auto", "cuda" or "cpu".
+        jobs: How many processes read. The default is every core that this one may use.
+        scheduler: The address of a Dask cluster to run on.
+        **family_options: Each family's own. Shape has `order`, `scale`, `precision` and `mode`,
+            as in `descriptors`. PET has `pet_window`, `pet_region`, `pet_reference` and
+            `register_pet`. Texture has `patch_centres`.
 
     Returns:
-        A row per scan that could be measured. `attrs["sidecar"]` holds the settings, and
-        `attrs["failures"]` the other scans with their causes, of which a warning tells.
+        A row for each scan whose segmentation could be read. `attrs["sidecar"]` holds the settings
+        and what each column means. `attrs["failures"]` lists the scans and families that failed,
+        of which a warning tells.
 
     Raises:
         SettingsError: The call is wrong.
         FileError: No scan could be measured, or the table cannot be written.
+
+    >>> import tempfile, nibabel, numpy as np
+    >>> labels = np.pad(np.ones((4, 5, 6), np.uint8), 1)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     nibabel.save(nibabel.Nifti1Image(labels, np.eye(4)), f"{folder}/OAS1_0001_MR1.nii")
+    ...     table = extract(folder, order=4, device="cpu")
+    >>> table.loc[0, ["person", "visit", "source"]].tolist(), float(table.roi_volume_mm3[0])
+    (['OAS1_0001', 'MR1', 'OAS1_0001_MR1.nii'], 120.0)
     """
-    moments = Settings(order, scale, precision, mode)
-    recipe = Recipe.of(
-        *(moments, regions, atlas, threshold, split_sides, close_holes, features),
-        pet_window=pet_window,
-        pet_region=pet_region,
-        pet_reference=pet_reference,
-        register_pet=register_pet,
-        patch_centres=patch_centres,
+    region_options = RegionOptions.of(
+        regions=regions,
+        atlas=atlas,
+        threshold=threshold,
+        split_sides=split_sides,
+        close_holes=close_holes,
     )
-    table, raw = (None if path is None else Path(path) for path in (output, bids))
-    resources = Resources(device, jobs, scheduler)
-    with run_extraction(paths_of(inputs), table, recipe, resources, segmentation, raw) as run:
-        frame = pd.concat(map(pd.DataFrame, run.layout.parts()), ignore_index=True)
-    frame.attrs.update(sidecar=run.about, failures=run.failures)
-    for note in run.notes:
+    frames: list[pd.DataFrame] = []
+    run = run_extraction(
+        Inputs(paths_of(inputs), segmentation, None if bids is None else Path(bids)),
+        Recipe.of(features, region_options, **family_options),
+        Resources(device, jobs, scheduler),
+        output=None if output is None else Path(output),
+        use_table=lambda table: frames.append(_as_frame(table)),
+    )
+    frame, sidecar = frames[-1], plain_sidecar(run.sidecar)
+    sidecar["columns"] = _Shared(sidecar["columns"])
+    frame.attrs.update(sidecar=sidecar, failures=run.failures)
+    for note in run.sidecar.notes:
         warnings.warn(note, stacklevel=2)
     if run.failures:
+        count = len({(each["subject"], each["session"], each["file"]) for each in run.failures})
         first = run.failures[0]
         warnings.warn(
-            f"{len(run.failures):,} scans could not be measured, and are listed in "
+            f"{count:,} scans could not be measured, or only in part, and are listed in "
             f"attrs['failures']. The first is {first['file']}: {first['cause']}",
             stacklevel=2,
         )
     return frame
+
+
+def _as_frame(table: Table) -> pd.DataFrame:
+    def typed(cells: Any) -> Any:
+        """Text stays text, even where all of it is missing."""
+        return pd.Series(cells, dtype=str) if isinstance(cells, list) else cells
+
+    parts = [
+        pd.DataFrame({name: typed(cells) for name, cells in part.items()}) for part in table.parts()
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+class _Shared(list[Any]):
+    """pandas copies `attrs` deeply at every step, even `table[name]`. This list is too long."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self

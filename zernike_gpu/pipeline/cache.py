@@ -1,141 +1,134 @@
 """Finished scans, kept beside the table so that a run can resume and a cohort can grow."""
 
-import hashlib
-import json
 import os
-import sqlite3
-import sys
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from functools import lru_cache
+from collections.abc import Iterable
+from hashlib import blake2b
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+import msgspec
 
 from zernike_gpu import __version__
+from zernike_gpu.core.scan import Scan
 from zernike_gpu.errors import FileError
 from zernike_gpu.formats.volumes import files_of
-from zernike_gpu.kernels.device import HostArray
 
-from .measuring import Contents, Record, Summary
-from .recipe import Recipe, Scan
+from .inputs import encode_files
+from .journal import KEY_SIZE, Journal
+from .recipe import Recipe
+from .records import Entry, Failure, Record, Task
 
-_COMMIT_EVERY = 0.5  # Seconds: the most work that a kill can undo.
-_SCHEMA = """
-    pragma locking_mode = exclusive;
-    pragma page_size = 16384;
-    begin exclusive;
-    create table if not exists records_1 (
-        id text primary key, signature blob, layout text, icv real, device text, numbers blob
-    );
-    commit;
-"""
+_DECODER = msgspec.msgpack.Decoder(Entry)
 
 
-def _state(path: Path) -> tuple[int, ...] | None:
-    """The change time moves even when a copy keeps the old size and modification time."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+class CacheDamagedError(FileError):
+    """An entry was sound earlier in this run, and is not now."""
 
 
 class Cache:
-    """Records by scan. One counts only while its files, its settings and the program stand."""
+    """An entry for each scan, with a record for each family.
 
-    def __init__(self, database: sqlite3.Connection, recipe: Recipe, device: str) -> None:
-        self._database = database
-        atlas = recipe.atlas_file and _state(recipe.atlas_file)
-        self._common = repr((__version__, recipe.described(), atlas, device))
-        self._folder = Path.cwd()
-        self._stored = {
-            key: (signature, Summary(_loads(layout), icv, sys.intern(device)))
-            for key, signature, layout, icv, device in database.execute(
-                "select id, signature, layout, icv, device from records_1"
-            )
+    An entry counts while the segmentation, the regions' options and the program stand. A record in
+    it counts while that family's own files and settings stand too, and if it has no faults.
+    """
+
+    def __init__(self, journal: Journal, recipe: Recipe, device: str) -> None:
+        """`device` is the request. "auto" is content with the results of either kind."""
+        self._journal = journal
+        self._device_kind = "" if device == "auto" else device
+        options = recipe.region_options
+        atlas = options.atlas_file and _state(options.atlas_file)
+        self._common = _digest(ascii((__version__, options.plain(), atlas)).encode())
+        self._settings = {
+            name: _digest(ascii(family.settings()).encode())
+            for name, family in recipe.families.items()
         }
-        self._awaited: dict[str, bytes] = {}
-        self._committed = time.monotonic()
+        self._awaited: dict[int, list[bytes]] = {}  # by row: its entry's and records' signatures
 
-    def __len__(self) -> int:
-        return len(self._stored)
+    def task_for(self, row: int, scan: Scan, files: dict[str, Any]) -> Task | None:
+        """What remains to be measured, if anything.
 
-    def has(self, scan: Scan) -> bool:
-        """Ask this before reading a scan, so that a change during the run shows in the next one."""
+        Files are looked at before they are read, so that a change during a run shows in the next.
+        """
+        segmentation = [scan.path, scan.label_table, ascii(scan.problem)]
+        signatures = [_digest(self._common + encode_files(segmentation, _state))]
+        entry = self._stored(scan, signatures[0])
+        remaining = {}
+        for name, own in files.items():
+            signature = self._settings[name]
+            if own is not None:
+                signature = _digest(signature + encode_files(own, _state))
+            if not (entry and self._counts(entry.records.get(name), signature)):
+                remaining[name] = own
+                signatures.append(signature)
+        if not remaining:
+            return None
+        self._awaited[row] = signatures
+        return Task(row, scan, remaining)
+
+    def _counts(self, record: Record | None, signature: bytes) -> bool:
+        if record is None or record.faults or record.signature != signature:
+            return False
+        return record.device is None or record.device.startswith(self._device_kind)
+
+    def add(self, finished: Iterable[tuple[Task, Entry | Failure]]) -> dict[int, Failure]:
+        """Keep these beside any earlier records. Returns the scans that have no entry, by row."""
+        values, failures = {}, {}
+        for task, outcome in finished:
+            signature, *of_records = self._awaited.pop(task.row)
+            entry = self._stored(task.scan, signature)
+            if isinstance(outcome, Entry):
+                if entry:
+                    outcome.records = entry.records | outcome.records
+                entry = outcome
+            elif entry:
+                entry.records |= {name: Record.failed(outcome) for name in task.files}
+            else:
+                failures[task.row] = outcome
+                continue
+            entry.signature = signature
+            for name, own in zip(task.files, of_records):
+                entry.records[name].signature = own
+            values[_key(task.scan)] = msgspec.msgpack.encode(entry)
+        self._journal.put(values)
+        return failures
+
+    def entry(self, scan: Scan) -> Entry:
+        """Of a scan that has been measured, with a record for every family."""
+        entry = self._stored(scan)
+        if entry is None or not entry.records.keys() >= self._settings.keys():
+            raise CacheDamagedError(
+                "the cache keeps losing what is written to it; check the disk, or write the "
+                "table elsewhere"
+            )
+        return entry
+
+    def _stored(self, scan: Scan, signature: bytes | None = None) -> Entry | None:
+        value = self._journal.get(_key(scan))
+        if value is None:
+            return None
         try:
-            paths = [*files_of(scan.path), scan.names, scan.stats]
-            paths += [each for image in (scan.images or {}).values() for each in files_of(image)]
-        except OSError:
-            paths = []
-        states = [(os.path.join(self._folder, path), _state(path)) for path in paths if path]  # noqa: PTH118
-        text = f"{self._common}{states!r}{list(scan.images or ())!r}{scan.problem!r}"
-        key, signature = _key(scan), hashlib.blake2b(text.encode(), digest_size=16).digest()
-        if key in self._stored and self._stored[key][0] == signature:
-            return True
-        self._awaited[key] = signature
-        return False
-
-    def add(self, scan: Scan, record: Record) -> None:
-        key, (layout, icv, device) = _key(scan), record.summary
-        signature, text = self._awaited.pop(key), _dumps(layout)
-        self._database.execute(
-            "insert or replace into records_1 values (?, ?, ?, ?, ?, ?)",
-            (key, signature, text, icv, device, record.values.astype("<f8").tobytes()),
-        )
-        self._stored[key] = signature, Summary(_loads(text), icv, sys.intern(device))
-        if time.monotonic() - self._committed > _COMMIT_EVERY:
-            self.commit()
-
-    def commit(self) -> None:
-        self._database.commit()
-        self._committed = time.monotonic()
-
-    def summary(self, scan: Scan) -> Summary:
-        return self._stored[_key(scan)][1]
-
-    def values(self, scan: Scan) -> HostArray:
-        query = "select numbers from records_1 where id = ?"
-        return np.frombuffer(self._database.execute(query, (_key(scan),)).fetchone()[0], "<f8")
+            entry = _DECODER.decode(value)
+        except msgspec.DecodeError:  # Another version wrote it.
+            return None
+        return entry if signature in (None, entry.signature) else None
 
 
-def _key(scan: Scan) -> str:
-    return repr((scan.subject, scan.session))
+def _digest(data: bytes) -> bytes:
+    return blake2b(data, digest_size=KEY_SIZE).digest()
 
 
-_dumps = lru_cache(64)(json.dumps)
+def _key(scan: Scan) -> bytes:
+    return _digest(ascii(scan.key).encode())
 
 
-@lru_cache(4096)
-def _loads(text: str) -> Contents:
-    """Cached, so that scans with the same regions share one tuple."""
-    regions, cells, notes = json.loads(text)
-    regions = tuple((tuple(rank), name, found) for rank, name, found in regions)
-    return Contents(regions, tuple(cells), tuple(notes))
-
-
-@contextmanager
-def open_cache(path: Path | None, recipe: Recipe, device: str) -> Iterator[Cache]:
-    """The cache at `path`, for this process alone; or without a path, a temporary one."""
+def _state(path: Path) -> list[Any]:
+    """The change time moves even when a copy keeps the old size and modification time."""
+    state: list[Any] = [os.fsencode(os.path.abspath(path))]  # noqa: PTH100 (This is quicker.)
     try:
-        with closing(sqlite3.connect(path or "", timeout=0)) as database:
-            database.executescript(_SCHEMA)
-            cache = Cache(database, recipe, device)
-            try:
-                yield cache
-            finally:
-                database.commit()
-                if path and not len(cache):
-                    database.close()
-                    path.unlink()
-    except sqlite3.Error as error:
-        remedy = {
-            sqlite3.SQLITE_BUSY: "another run is writing this table; wait, or choose another name",
-            sqlite3.SQLITE_CORRUPT: "delete it and run the same command again",
-            sqlite3.SQLITE_NOTADB: "delete it and run the same command again",
-        }.get(
-            getattr(error, "sqlite_errorcode", 0) % 256,
-            "free some space or fix the folder's permissions, and run the same command to resume",
-        )
-        raise FileError(f"{path or 'the temporary cache'}: {error}; {remedy}") from None
+        for file in files_of(path):
+            status = file.stat()
+            state += [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    except (OSError, FileError):  # Reading it will say what is wrong.
+        state.append(None)
+    return state

@@ -3,27 +3,26 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from functools import cache
-from pathlib import Path
 
 from zernike_gpu import __version__
 from zernike_gpu.core.cores import usable_cores
 from zernike_gpu.errors import SettingsError, ZernikeError
-from zernike_gpu.pipeline.workers import Workers
 
-from .measuring import Record
-from .reading import Failure
-from .recipe import Recipe, Scan
+from .recipe import Recipe
+from .records import Entry, Failure, Task
 from .running import Finished, completed, run_here
+from .workers import Workers
 
 logger = logging.getLogger("zernike_gpu")
 
-_MOST_SCANS_PER_TASK = 1024
+_MOST_SCANS_PER_PART = 1024
 _PATIENCE = 10  # Seconds, for the scheduler to answer.
 
 
 def run_on_cluster(
-    scans: Sequence[Scan], recipe: Recipe, device: str, jobs: int | None, address: str
+    tasks: Sequence[Task], recipe: Recipe, device: str, jobs: int | None, address: str
 ) -> Iterator[Finished]:
     try:
         from distributed import Client, KilledWorker
@@ -39,32 +38,35 @@ def run_on_cluster(
             "and pass the address that it prints"
         ) from None
 
-    here = Path.cwd()
     with client:
         logger.info("waiting for a Dask worker at %s", address)
         client.wait_for_workers(1)
         workers = client.scheduler_info(-1)["workers"].values()
         sharing = max(Counter(worker["host"] for worker in workers).values(), default=1)
-        size = min(_MOST_SCANS_PER_TASK, len(scans) // (8 * max(1, len(workers))) + 1)
+        size = min(_MOST_SCANS_PER_PART, len(tasks) // (8 * max(1, len(workers))) + 1)
         executor = client.get_executor(pure=False)
-        yield from completed(
-            lambda part: executor.submit(
-                _on_worker, _Task(part, recipe, here, __version__), device, jobs, sharing
-            ),
-            (list(scans[start : start + size]) for start in range(0, len(scans), size)),
+
+        def submit(part: list[Task]) -> Future[list[Entry | Failure]]:
+            future: Future[list[Entry | Failure]] = executor.submit(
+                _on_worker, _Part(part, recipe), device=device, jobs=jobs, sharing=sharing
+            )
+            return future
+
+        for done, outcomes in completed(
+            submit,
+            (list(tasks[start : start + size]) for start in range(0, len(tasks), size)),
             window=max(256, 4 * len(workers)),  # Workers may yet join.
             flying={},
             death=KilledWorker,
-        )
+        ):
+            yield list(zip(done, outcomes))
 
 
-class _Task:
+class _Part:
     """Opaque to Dask, which would otherwise walk through every scan in search of futures."""
 
-    def __init__(self, scans: list[Scan], recipe: Recipe, folder: Path, version: str) -> None:
-        # Workers have their own working folders.
-        self.scans = [scan.within(folder) for scan in scans]
-        self.recipe, self.version = recipe, version
+    def __init__(self, tasks: list[Task], recipe: Recipe) -> None:
+        self.tasks, self.recipe, self.version = tasks, recipe, __version__
 
 
 @cache
@@ -73,16 +75,16 @@ def _workers(count: int) -> Workers:
     return Workers(count)
 
 
-def _on_worker(task: _Task, device: str, jobs: int | None, sharing: int) -> list[Record | Failure]:
-    if task.version != __version__:
+def _on_worker(part: _Part, device: str, jobs: int | None, sharing: int) -> list[Entry | Failure]:
+    if part.version != __version__:
         raise ZernikeError(
-            f"a Dask worker has zernike-gpu {__version__} and this machine {task.version}; "
+            f"a Dask worker has zernike-gpu {__version__} and this machine {part.version}; "
             "install one version everywhere"
         )
     workers = _workers(jobs or max(1, usable_cores() // sharing))
     outcomes = {
-        id(scan): outcome
-        for finished in run_here(task.scans, task.recipe, device, workers)
-        for scan, outcome in zip(*finished)
+        task.row: outcome
+        for finished in run_here(part.tasks, part.recipe, device, workers)
+        for task, outcome in finished
     }
-    return [outcomes[id(scan)] for scan in task.scans]
+    return [outcomes[task.row] for task in part.tasks]

@@ -1,29 +1,36 @@
 """One extraction, from a study's files to its table."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections import Counter
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from zernike_gpu import __version__
-from zernike_gpu.core.regions import ALL, RegionError, resolve, unknown_region
+from zernike_gpu.core.regions import ALL, RegionError
 from zernike_gpu.errors import FileError, SettingsError
-from zernike_gpu.formats.files import VOLUME_SUFFIXES, printable, suffix_of
+from zernike_gpu.features.segmentation import read_segmentation
+from zernike_gpu.formats.files import printable
+from zernike_gpu.formats.sidecar import TABLE_FORMAT, Sidecar, Source, grouped
 from zernike_gpu.kernels.selection import check_request
-from zernike_gpu.layouts.folders import Choice, find_scans
-from zernike_gpu.moments.settings import Settings
-from zernike_gpu.pipeline.workers import Workers
 
-from .cache import Cache, open_cache
-from .columns import Layout
-from .outputs import TABLE_FORMAT, Outputs
-from .reading import Failure, atlas_in, atlas_of, freesurfer_atlas, some_labels
-from .recipe import Recipe, Scan
+from .cache import Cache, CacheDamagedError
+from .inputs import Cohort, Inputs, find_cohort
+from .journal import open_journal
+from .loading import absent_regions
+from .outputs import Outputs
+from .recipe import Recipe
+from .records import Failure, Task
 from .running import Finished, run_here, workers_needed
+from .table import Fault, Table
+from .workers import Workers
 
+WHOLE_SCAN = "all"
+"""Stands for the family, in the failure of a scan that has no row."""
 _PATIENCE = 50  # So many scans that the options do not suit, before any that they do, end a run.
-_FIRST_PARCEL = 1000
+_ATTEMPTS = 3  # If the cache is damaged during a run.
+
+Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
@@ -42,181 +49,197 @@ class Resources:
 
 @dataclass(frozen=True)
 class Extraction:
-    """A finished run. Its rows can be read until the run is closed."""
+    """A finished run."""
 
-    layout: Layout
-    about: dict[str, Any]  # the sidecar
+    sidecar: Sidecar
     failures: list[dict[str, str | None]]
-    reused: int
-    notes: list[str]
+    reused: int  # scans of which nothing had to be measured
 
 
-@contextmanager
 def run_extraction(
-    inputs: Sequence[Path],
-    table: Path | None,
+    inputs: Inputs,
     recipe: Recipe,
     resources: Resources,
-    segmentation: str | None = None,
-    bids: Path | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Iterator[Extraction]:
-    """Measure what is not in the cache, and write the table and its companions if one is named."""
-    scans, tables = find_inputs(inputs, recipe, segmentation, bids)
-    outputs = Outputs(table) if table else None
+    *,
+    output: Path | None,
+    progress: Progress = lambda done, total: None,
+    use_table: Callable[[Table], None] = lambda table: None,
+) -> Extraction:
+    """Measure what is not in the cache, and write the table and its other files if one is named.
+
+    `use_table` is called while the table's rows can be read.
+    """
+    if resources.scheduler:  # Dask's workers have their own working folders.
+        inputs = inputs.absolute()
+    cohort = find_cohort(inputs, recipe)
+    outputs = Outputs(output) if output else None
     if outputs:
-        outputs.prepare(tables)
-    with open_cache(outputs.cache if outputs else None, recipe, resources.device) as cache:
-        todo = [scan for scan in scans if not cache.has(scan)]
-        reused = len(scans) - len(todo)
-        failed = _measure(todo, reused, recipe, resources, cache, progress)
-        failures = [(scan, failed[id(scan)]) for scan in todo if id(scan) in failed]
-        done = [scan for scan in scans if id(scan) not in failed]
-        if not done and all(failure.wrong_call for _, failure in failures):
-            raise RegionError(failures[0][1].cause)
-        listed = [_listed(scan, failure) for scan, failure in failures]
+        outputs.prepare(cohort.tables)
+
+    def attempt(cache: Cache) -> Extraction:
+        unread, reused = _measure(cohort, cache, recipe, resources, progress)
+        table = Table([s for row, s in enumerate(cohort.scans) if row not in unread], cache, recipe)
+        faults = _all_faults(cohort, unread, table)
+        failures = [_listed(fault) for fault in faults]
         if outputs:
-            outputs.write_failures(listed)
-        if not done:
-            others = f" No scan of the {len(scans):,} could be measured." * (len(scans) > 1)
-            raise FileError(f"{failures[0][1].cause}.{others}")
-
-        layout = Layout(done, cache, recipe)
-        notes = _check_regions(layout, done[0], recipe)
-        notes += [
-            f"{note} ({count:,} of {len(done):,} scans)" for note, count in layout.notes.items()
-        ]
-        about = {
-            "format_version": TABLE_FORMAT,
-            "program": "zernike-gpu",
-            "program_version": __version__,
-            "device": "; ".join(layout.devices),
-            "settings": recipe.described() | {"segmentation": segmentation},
-            "source": {
-                "inputs": [str(path.absolute()) for path in inputs],
-                "bids": bids and str(bids.absolute()),
-                "segmentation": segmentation,
-                "options": recipe.options,
-            },
-            "rows": len(done),
-            "failures": len(failures),
-            "notes": notes,
-            "regions": layout.regions,
-            "pairs": {name: list(sides) for name, sides in layout.pairs.items()},
-        }
+            outputs.write_failures(failures)
+        if not table.has_values:
+            count = len(cohort.scans)
+            others = f" No scan of the {count:,} could be measured." if count > 1 else ""
+            raise FileError(f"{_told(faults[0])}.{others}")
+        sidecar = _sidecar(table, inputs.absolute(), recipe, failures=len(failures))
+        use_table(table)
         if outputs:
-            outputs.write_table(layout.parts(), about)
-        yield Extraction(layout, about, listed, reused, notes)
+            outputs.write_table(table.parts(), sidecar)
+        return Extraction(sidecar, failures, reused)
 
-
-def find_again(source: dict[str, Any]) -> tuple[list[Scan], Recipe]:
-    """The scans that a sidecar's `source` leads to today, and a recipe that reads them alike."""
-    recipe = Recipe.of(Settings(), **source["options"])
-    inputs, bids = [*map(Path, source["inputs"])], source["bids"] and Path(source["bids"])
-    return find_inputs(inputs, recipe, source["segmentation"], bids)[0], recipe
-
-
-def find_inputs(
-    inputs: Sequence[Path], recipe: Recipe, segmentation: str | None, bids: Path | None
-) -> tuple[list[Scan], set[Path]]:
-    """The scans, and the tables that are read for them."""
-    if segmentation is not None and (not segmentation or Path(segmentation).is_absolute()):
-        raise SettingsError("segmentation must be a file's name within each subject's folder")
-    if bids and not bids.is_dir():
-        raise SettingsError(f"{bids} is not a folder; --bids names the raw BIDS data set")
-    tables = {path for path in inputs if not suffix_of(path.name)}
-    try:
-        if recipe.atlas_file:
-            tables.add(recipe.atlas_file)
-            atlas_in(recipe.atlas_file)
-        scans = find_scans(inputs, Choice(segmentation, _needs_parcels(recipe)))
-        for feature in recipe.imaging:
-            feature.locate(scans, bids)
-    except FileError as error:  # Nothing has been done yet, and the call must change.
-        raise SettingsError(str(error)) from None
-    others = {
-        path for scan in scans for path in (scan.names, *(scan.images or {}).values()) if path
-    }
-    return scans, tables | {path for path in others if not suffix_of(path.name)}
-
-
-def _needs_parcels(recipe: Recipe) -> bool:
-    """Whether the regions call for an aparc+aseg, where there is a choice."""
-    for request in recipe.regions:
-        with suppress(RegionError):
-            regions = resolve(
-                [request], freesurfer_atlas(), [_FIRST_PARCEL] * (str(request) == ALL)
-            )
-            if any(label >= _FIRST_PARCEL for region in regions for label in region.labels):
-                return True
-    return any(feature.needs_parcels for feature in recipe.imaging)
+    with open_journal(outputs.cache if outputs else None) as journal:
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return attempt(Cache(journal, recipe, resources.device))
+            except CacheDamagedError:
+                journal.reload()
+        return attempt(Cache(journal, recipe, resources.device))
 
 
 def _measure(
-    scans: list[Scan],
-    reused: int,
-    recipe: Recipe,
-    resources: Resources,
-    cache: Cache,
-    progress: Callable[[int, int], None],
-) -> dict[int, Failure]:
-    """Put each scan's record into the cache. Returns the failures, by the scan's identity."""
-    failed: dict[int, Failure] = {}
-    count, total = reused, reused + len(scans)
-    with closing(_outcomes(scans, recipe, resources)) as stream:
+    cohort: Cohort, cache: Cache, recipe: Recipe, resources: Resources, progress: Progress
+) -> tuple[dict[int, Failure], int]:
+    """Fill the cache. Returns the failures of whole scans, by row, and how many were reused."""
+    total = len(cohort.scans)
+    tasks = [
+        task
+        for row, scan in enumerate(cohort.scans)
+        if (task := cache.task_for(row, scan, cohort.files_of(row)))
+    ]
+    done = reused = total - len(tasks)
+    misfits = _Misfits(tasks, total)
+    unread: dict[int, Failure] = {}
+    with closing(_outcomes(tasks, recipe, resources)) as stream:
         for finished in stream:
-            for scan, outcome in zip(*finished):
+            unread |= cache.add(finished)
+            done += len(finished)
+            progress(done, total)
+            misfits.check(finished)
+    return unread, reused
+
+
+class _Misfits:
+    """It ends a run early if the regions, or a family's options, suit none of the first scans."""
+
+    def __init__(self, tasks: list[Task], total: int) -> None:
+        remaining = Counter(name for task in tasks for name in task.files)
+        # A family that has anything in the cache has suited a scan already.
+        self._seen: dict[str, dict[int, Fault]] = {
+            name: {} for name, count in remaining.items() if count == total
+        }
+        if len(tasks) == total:
+            self._seen[WHOLE_SCAN] = {}
+
+    def check(self, finished: Finished) -> None:
+        for name, faults in list(self._seen.items()):
+            for task, outcome in finished:
                 if isinstance(outcome, Failure):
-                    failed[id(scan)] = outcome
+                    if name != WHOLE_SCAN:
+                        continue
+                    cause = outcome.cause if outcome.wrong_call else None
                 else:
-                    cache.add(scan, outcome)
-            count += len(finished[0])
-            progress(count, total)
-            if count == len(failed) >= _PATIENCE and all(f.wrong_call for f in failed.values()):
-                raise RegionError(next(failed[id(s)].cause for s in scans if id(s) in failed))
-    cache.commit()
-    return failed
+                    record = outcome.records.get(name)
+                    cause = record.faults[0] if record and record.wrong_call else None
+                if cause is None:
+                    del self._seen[name]
+                    break
+                faults[task.row] = Fault(task.scan, name, cause)
+        for faults in self._seen.values():
+            if len(faults) >= _PATIENCE:
+                raise RegionError(_told(faults[min(faults)]))
 
 
 def _outcomes(
-    scans: list[Scan], recipe: Recipe, resources: Resources
+    tasks: list[Task], recipe: Recipe, resources: Resources
 ) -> Generator[Finished, None, None]:
     """Closing this ends its processes."""
-    if resources.scheduler and scans:
+    if not tasks:
+        return
+    families = {name for task in tasks for name in task.files}
+    needs_device = any(recipe.families[name].uses_device for name in families)
+    device = resources.device if needs_device else "cpu"
+    if resources.scheduler:
         from .cluster import run_on_cluster
 
-        yield from run_on_cluster(
-            scans, recipe, resources.device, resources.jobs, resources.scheduler
-        )
-    elif scans:
-        with ExitStack() as stack:
-            count = workers_needed(scans, resources.jobs)
-            workers = stack.enter_context(Workers(count)) if count else None
-            yield from run_here(scans, recipe, resources.device, workers)
+        yield from run_on_cluster(tasks, recipe, device, resources.jobs, resources.scheduler)
+        return
+    with ExitStack() as stack:
+        count = workers_needed(tasks, resources.jobs)
+        workers = stack.enter_context(Workers(count)) if count else None
+        yield from run_here(tasks, recipe, device, workers)
 
 
-def _listed(scan: Scan, failure: Failure) -> dict[str, str | None]:
-    file = printable(scan.path)
-    cause = printable(failure.cause).removeprefix(f"{file}: ")
-    return {"subject": scan.subject, "session": scan.session, "file": file, "cause": cause}
+def _all_faults(cohort: Cohort, unread: dict[int, Failure], table: Table) -> list[Fault]:
+    """In the order of their scans. Options that suit no scan at all are a wrong call."""
+    faults = [Fault(cohort.scans[row], WHOLE_SCAN, unread[row].cause) for row in sorted(unread)]
+    if not table.scans and all(failure.wrong_call for failure in unread.values()):
+        raise RegionError(_told(faults[0]))
+    for fault in table.faults:
+        if table.misfits[fault.family] == len(table.scans):
+            raise RegionError(_told(fault))
+    if not table.faults:
+        return faults
+    rows = {scan.key: row for row, scan in enumerate(cohort.scans)}
+    return sorted(faults + table.faults, key=lambda fault: rows[fault.scan.key])
 
 
-def _check_regions(layout: Layout, sample: Scan, recipe: Recipe) -> list[str]:
+def _listed(fault: Fault) -> dict[str, str | None]:
+    file = printable(fault.scan.path)
+    return {
+        "subject": fault.scan.subject,
+        "session": fault.scan.session,
+        "file": file,
+        "cause": printable(fault.cause).removeprefix(f"{file}: "),
+        "family": fault.family,
+    }
+
+
+def _told(fault: Fault) -> str:
+    listed = _listed(fault)
+    return f"{listed['file']}: {listed['cause']}"
+
+
+def _sidecar(table: Table, inputs: Inputs, recipe: Recipe, failures: int) -> Sidecar:
+    count = len(table.scans)
+    notes = _check_regions(table, recipe)
+    notes += [f"{note} ({times:,} of {count:,} scans)" for note, times in table.notes.items()]
+    return Sidecar(
+        format_version=TABLE_FORMAT,
+        program_version=__version__,
+        device="; ".join(table.devices),
+        settings=recipe.settings() | {"segmentation": inputs.segmentation},
+        source=Source(
+            inputs=[str(path) for path in inputs.paths],
+            bids=str(inputs.bids) if inputs.bids else None,
+            segmentation=inputs.segmentation,
+            options=recipe.plain(),
+        ),
+        rows=count,
+        failures=failures,
+        notes=notes,
+        regions=table.regions,
+        pairs={name: list(sides) for name, sides in table.pairs.items()},
+        columns=grouped(table.columns()),
+    )
+
+
+def _check_regions(table: Table, recipe: Recipe) -> list[str]:
     """A region that no scan has is worth a note. If that is all of them, the call is wrong."""
     unknown = [
         request.name
-        for index, request in enumerate(recipe.regions)
-        if index not in layout.requests_met and request.name != ALL
+        for index, request in enumerate(recipe.region_options.regions)
+        if index not in table.requests_met and request.name != ALL
     ]
-    if layout.found and not unknown:
-        return [f"no scan has region {name}" for name in layout.regions if name not in layout.found]
-    if not suffix_of(sample.path.name, VOLUME_SUFFIXES):
+    if table.found and not unknown:
+        return [f"no scan has region {name}" for name in table.regions if name not in table.found]
+    sample = read_segmentation(table.scans[0], recipe.region_options)
+    if sample.is_mesh:
         return []
-    labels, atlas = some_labels(sample, recipe, None), atlas_of(sample, recipe)
-    if unknown:
-        raise RegionError(f"{sample.path}: {unknown_region(unknown[0], atlas)}")
-    raise RegionError(
-        f"every mask is empty: no scan has {' or '.join(layout.regions) or 'any label'}. "
-        f"The labels in {sample.path} are: {atlas.describe(labels.seen)}. "
-        "Check --region and --threshold"
-    )
+    lacking = f"every mask is empty: no scan has {' or '.join(table.regions) or 'any label'}"
+    raise absent_regions(sample, unknown, lacking)

@@ -1,90 +1,89 @@
-"""From the shapes of many scans to each scan's numbers."""
+"""From scans to their entries, in two steps: one for reader processes, and one for the device."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
+from zernike_gpu.errors import ShapeError, ZernikeError
+from zernike_gpu.features.family import Family
+from zernike_gpu.features.segmentation import read_segmentation
+from zernike_gpu.kernels.device import CPU, Device
 
-from zernike_gpu.kernels.device import Device, HostArray
-from zernike_gpu.moments.engine import compute
-from zernike_gpu.moments.projections import to_descriptors
-from zernike_gpu.shapes.mesh import Mesh
+from .recipe import Recipe
+from .records import Entry, Failure, Record, Task
 
-from .reading import Failure, Reading
-from .recipe import Recipe, Scan
-
-SCALARS = ("volume_mm3", "qc_pieces", "qc_speck_share", "qc_touches_edge", "qc_radius_mm")
-"""What a record holds for each region, before its descriptors."""
-
-
-class Contents(NamedTuple):
-    """What a record holds. Most scans of a cohort have the same."""
-
-    regions: tuple[tuple[tuple[int, ...], str, bool], ...]  # rank, name, and whether it was found
-    cells: tuple[str, ...]  # the columns of image features
-    notes: tuple[str, ...]
+SCAN_ERRORS = (ZernikeError, OSError, MemoryError)
+"""What a scan can cause. Anything else is our bug, and ends the run with its traceback."""
 
 
-class Summary(NamedTuple):
-    """What the table's layout needs to know of a scan."""
-
-    contents: Contents
-    icv: float | None
-    device: str
+@dataclass(slots=True)
+class Unfinished:
+    entry: Entry
+    readings: dict[str, Any]  # by each family that has yet to measure them
 
 
-class Record(NamedTuple):
-    """Everything that was measured in one scan."""
+def read_scans(tasks: Iterable[Task], recipe: Recipe) -> list[Unfinished | Failure]:
+    """All the work that needs no GPU."""
+    scans = [_read(task, recipe) for task in tasks]
+    for name, family in recipe.families.items():
+        if not family.uses_device:
+            _measure(scans, name, family, CPU)
+    return scans
 
-    summary: Summary
-    values: HostArray  # each region's scalars and descriptors, or NaN; and then the cells
+
+def finish_scans(
+    scans: Sequence[Unfinished | Failure], recipe: Recipe, device: Device
+) -> list[Entry | Failure]:
+    for name, family in recipe.families.items():
+        _measure(scans, name, family, device)
+    return [scan if isinstance(scan, Failure) else scan.entry for scan in scans]
 
 
-def measure_scans(
-    scans: Sequence[Scan], readings: Sequence[Reading | Failure], recipe: Recipe, device: Device
-) -> list[Record | Failure]:
-    sound = [read for read in readings if isinstance(read, Reading)]
-    imaged = [
-        iter(feature.measure([read.images[index] for read in sound], device))
-        for index, feature in enumerate(recipe.imaging)
-    ]
-    shapes = [shape for read in sound for shape in read.shapes]
-    found = [row for row, shape in enumerate(shapes) if shape.solid]
-    solids = (
-        solid if isinstance(solid, Mesh) else solid.unpack()
-        for shape in shapes
-        if (solid := shape.solid)
+def read_and_finish(
+    tasks: Iterable[Task], recipe: Recipe, device: Device = CPU
+) -> list[Entry | Failure]:
+    return finish_scans(read_scans(tasks, recipe), recipe, device)
+
+
+def _read(task: Task, recipe: Recipe) -> Unfinished | Failure:
+    try:
+        segmentation = read_segmentation(task.scan, recipe.region_options)
+    except SCAN_ERRORS as error:
+        return Failure.of(error)
+    entry = Entry(
+        regions=tuple((own.rank, own.name, own.solid is not None) for own in segmentation.regions),
+        voxel_size=segmentation.grid.voxel_size if segmentation.grid else None,
+        records={},
     )
-    settings = recipe.measured
-    projection = to_descriptors(settings.order, settings.chebyshev)
-    results = compute(solids, settings, projection, device, keep_going=True)
+    readings = {}
+    for name, files in task.files.items():
+        try:
+            if isinstance(files, ZernikeError):
+                raise files
+            readings[name] = recipe.families[name].read(task.scan, files, segmentation)
+        except SCAN_ERRORS as error:
+            entry.records[name] = Record.failed(Failure.of(error))
+    return Unfinished(entry, readings)
 
-    volume, touches_edge, mesh_pieces = np.reshape([shapes[row][3:] for row in found], (-1, 3)).T
-    pieces = np.fmax(results.pieces, mesh_pieces)
-    dropped = np.nan_to_num(results.dropped)
-    values = np.full((len(shapes), len(SCALARS) + projection.width), np.nan)
-    values[found] = np.c_[volume, pieces, dropped, touches_edge, results.radius, results.values]
-    problems = {found[position]: problem for position, problem in results.problems.items()}
 
-    outcomes: list[Record | Failure] = []
-    end = 0
-    for scan, read in zip(scans, readings):
-        if isinstance(read, Failure):
-            outcomes.append(read)
-            continue
-        start, end = end, end + len(read.shapes)
-        extras = [next(each) for each in imaged]
-        if faulty := [row for row in range(start, end) if row in problems]:
-            name, problem = shapes[faulty[0]].name, problems[faulty[0]]
-            outcomes.append(Failure(f"{scan.path}: region {name}: {problem}"))
-        else:
-            regions = tuple((s.rank, s.name, s.solid is not None) for s in read.shapes)
-            cells = {name: value for extra in extras for name, value in extra.cells.items()}
-            notes = tuple(note for extra in extras for note in extra.notes)
-            notes += ("no region was found",) * (not any(found for *_, found in regions))
-            summary = Summary(Contents(regions, tuple(cells), notes), read.icv, str(device))
-            numbers = values[start:end].ravel()
-            outcomes.append(
-                Record(summary, np.append(numbers, [*cells.values()]) if cells else numbers)
-            )
-    return outcomes
+def _measure(
+    scans: Sequence[Unfinished | Failure], name: str, family: Family[Any, Any], device: Device
+) -> None:
+    waiting = [scan for scan in scans if isinstance(scan, Unfinished) and name in scan.readings]
+    if waiting:
+        readings = [scan.readings.pop(name) for scan in waiting]
+        for scan, record in zip(waiting, _records(family, readings, device), strict=True):
+            scan.entry.records[name] = record
+
+
+def _records(family: Family[Any, Any], readings: list[Any], device: Device) -> list[Record]:
+    """If a batch fails, its scans are measured one by one, so that only the cause is listed."""
+    try:
+        measured = family.measure(readings, device)
+    except (MemoryError, ShapeError) as error:
+        if len(readings) == 1:
+            return [Record.failed(Failure.of(error))]
+    else:
+        used = str(device) if family.uses_device else None
+        return [Record.of(values, used) for values in measured]
+    return [_records(family, [reading], device)[0] for reading in readings]

@@ -1,149 +1,130 @@
-"""What is to be extracted, and from which scans."""
+"""What is to be extracted: which families, with which options, of which regions."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, field, fields, replace
-from importlib import import_module
-from math import isfinite
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
+import msgspec
 
-from zernike_gpu.core.regions import RegionSpecs, Request, parse_regions
+from zernike_gpu.core.regions import RegionError
 from zernike_gpu.errors import SettingsError
-from zernike_gpu.features.family import ImageFeature
-from zernike_gpu.formats.files import AnyPath
-from zernike_gpu.moments.settings import Settings
-
-FREESURFER = "freesurfer"
-DEFAULT_FEATURES = "shape,volume"
-_IMAGE_FEATURES = {
-    "pet": ("pet_window", "pet_region", "pet_reference", "register_pet"),
-    "texture": ("patch_centres",),
-}
+from zernike_gpu.features.atlases import has_parcels
+from zernike_gpu.features.family import Family
+from zernike_gpu.features.options import Options
+from zernike_gpu.features.registry import DEFAULT_FEATURES, FAMILIES
+from zernike_gpu.features.segmentation import RegionOptions
+from zernike_gpu.features.shape import Shape
+from zernike_gpu.formats.records import as_record
 
 
 @dataclass(frozen=True)
 class Recipe:
     """Every option that changes a number in the table."""
 
-    moments: Settings = field(default_factory=Settings)
-    regions: tuple[Request, ...] = ()
-    atlas: str | None = None  # FREESURFER, or the path of a table of names
-    threshold: float | None = None
-    split_sides: bool = False
-    close_holes: bool = False
-    shape: bool = True
-    volume: bool = True
-    imaging: tuple[ImageFeature, ...] = ()
-    options: dict[str, Any] = field(default_factory=dict, compare=False)  # for `of`, plainly
-
-    def __post_init__(self) -> None:
-        if self.threshold is not None and not isfinite(self.threshold):
-            raise SettingsError(f"threshold is {self.threshold}; use a number such as 0.5")
+    features: list[str]  # the families that were asked for
+    families: dict[str, Family[Any, Any]]  # those, and shape for its quality columns
+    region_options: RegionOptions
+    family_options: dict[str, Any]  # those that were given, as JSON can hold them
 
     @classmethod
     def of(
         cls,
-        moments: Settings,
-        regions: RegionSpecs = None,
-        atlas: AnyPath | None = None,
-        threshold: float | None = None,
-        split_sides: bool = False,
-        close_holes: bool = False,
         features: str | Iterable[str] = DEFAULT_FEATURES,
-        **options: Any,
+        region_options: RegionOptions | None = None,
+        **family_options: Any,
     ) -> Self:
-        """From options as users give them. `options` are those of the image features."""
-        if atlas is not None:
-            named = str(atlas).lower() == FREESURFER
-            if not named and not Path(atlas).is_file():
-                raise SettingsError(
-                    f"atlas {str(atlas)!r} is not a file; use {FREESURFER!r}, or a table of names"
-                )
-            atlas = FREESURFER if named else str(Path(atlas).absolute())
-        threshold = None if threshold is None else float(threshold)
-        kinds, requests, options = _kinds(features), parse_regions(regions), _plain(options)
-        imaging = tuple(_image_features(kinds, options))
-        options |= {"features": sorted(kinds), "regions": [*map(str, requests)], "atlas": atlas}
-        options |= {"threshold": threshold, "split_sides": split_sides, "close_holes": close_holes}
-        return cls(
-            *(moments, requests, atlas, threshold, split_sides, close_holes),
-            *("shape" in kinds, "volume" in kinds, imaging, options),
-        )
+        """From options as users give them."""
+        asked = _parse_features(features)
+        families: dict[str, Family[Any, Any]] = {}
+        plain: dict[str, Any] = {}
+        for name, registration in FAMILIES.items():
+            options_class = registration.options_class()
+            given = _take(family_options, options_class)
+            if name not in asked and name != "shape":
+                if given:
+                    option = next(iter(given)).replace("_", "-")
+                    raise SettingsError(
+                        f"--{option} has no effect unless --features includes {name}"
+                    )
+                continue
+            given = options_class.plain(given)
+            options = _typed(given, options_class)
+            plain |= given
+            if name in asked:
+                families[name] = registration.family_class()(options)
+            else:
+                families[name] = Shape(options, descriptors=False)
+        if family_options:
+            raise SettingsError(
+                f"there is no option {next(iter(family_options))!r}; check its spelling"
+            )
+        return cls(asked, families, region_options or RegionOptions(), plain)
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any], origin: Path) -> Self:
+        """From what `plain` gave. It has been in a file, so its types are checked first."""
+        kind = "a table's sidecar"
+        common = vars(as_record(plain, _CommonOptions, origin, kind))
+        family_options: dict[str, Any] = {}
+        for registration in FAMILIES.values():
+            family_options |= vars(as_record(plain, registration.options_class(), origin, kind))
+        features = common.pop("features")
+        return cls.of(features, RegionOptions.of(**common), **family_options)
+
+    def plain(self) -> dict[str, Any]:
+        """The call's options, as JSON can hold them."""
+        return {"features": self.features} | self.region_options.plain() | self.family_options
+
+    def settings(self) -> dict[str, Any]:
+        """With defaults filled in, for the sidecar."""
+        settings = self.region_options.plain() | {"volume": False}
+        for family in self.families.values():
+            settings |= family.settings()
+        return settings
 
     @property
-    def measured(self) -> Settings:
-        """Without shape features, the lowest order still gives the quality columns."""
-        return self.moments if self.shape else replace(self.moments, order=0)
-
-    @property
-    def atlas_file(self) -> Path | None:
-        return Path(self.atlas) if self.atlas and self.atlas != FREESURFER else None
-
-    def described(self) -> dict[str, Any]:
-        """In plain values, for the sidecar."""
-        apart = ("moments", "imaging", "options")
-        own = {name: value for name, value in vars(self).items() if name not in apart}
-        own["regions"] = [str(request) for request in self.regions]
-        for feature in self.imaging:
-            own |= feature.described()
-        return asdict(self.moments) | own
+    def needs_parcels(self) -> bool:
+        """Whether the regions call for an aparc+aseg, where there is a choice."""
+        for request in self.region_options.regions:
+            with suppress(RegionError):
+                if has_parcels(request):
+                    return True
+        return any(family.needs_parcels for family in self.families.values())
 
 
-def _kinds(features: str | Iterable[str]) -> set[str]:
-    named = features if isinstance(features, str) else ",".join(features)
-    kinds = set(named.lower().replace(",", " ").split())
-    known = ["shape", "volume", *_IMAGE_FEATURES]
-    if not kinds or kinds - set(known):
-        raise SettingsError(f"features is {named!r}; choose among {', '.join(known)}")
-    return kinds
+@dataclass(frozen=True)
+class _CommonOptions:
+    features: list[str]
+    regions: list[str]
+    atlas: str | None
+    threshold: float | None
+    split_sides: bool
+    close_holes: bool
 
 
-def _plain(options: dict[str, Any]) -> dict[str, Any]:
-    """Those options of image features that were given, as JSON can hold them."""
-    forms: dict[str, Callable[[Any], Any]] = {
-        "pet_window": lambda given: [given] if isinstance(given, str) else [*map(str, given)],
-        "pet_region": lambda given: [*map(str, parse_regions(given))],
-        "pet_reference": lambda given: "+".join(map(str, np.ravel(given))),
-        "register_pet": bool,
-        "patch_centres": lambda given: str(Path(given).absolute()),
-    }
-    return {name: forms[name](own) for name, own in options.items() if own not in (None, False)}
+def _parse_features(features: str | Iterable[str]) -> list[str]:
+    text = features if isinstance(features, str) else ",".join(features)
+    names = set(text.lower().replace(",", " ").split())
+    if not names or names - FAMILIES.keys():
+        raise SettingsError(f"features is {text!r}; choose among {', '.join(FAMILIES)}")
+    return sorted(names)
 
 
-def _image_features(kinds: set[str], options: dict[str, Any]) -> Iterator[ImageFeature]:
-    for kind, names in _IMAGE_FEATURES.items():
-        own = {name: options[name] for name in names if name in options}
-        if kind in kinds:
-            yield import_module(f"zernike_gpu.features.{kind}.feature").from_options(**own)
-        elif own:
-            option = next(iter(own)).replace("_", "-")
-            raise SettingsError(f"--{option} has no effect unless --features includes {kind}")
+def _take(options: dict[str, Any], options_class: type[Options]) -> dict[str, Any]:
+    """Remove one family's options, and return those that are not at their default."""
+    given = {}
+    for field in fields(options_class):
+        value = options.pop(field.name, None)
+        is_default = type(value) is type(field.default) and value == field.default
+        if value is not None and not is_default:
+            given[field.name] = value
+    return given
 
 
-@dataclass(slots=True)
-class Scan:
-    """One row of the table, and the files that it comes from."""
-
-    subject: str
-    path: Path  # of the label map or mesh
-    session: str | None = None
-    names: Path | None = None  # a table of label names
-    stats: Path | None = None  # FreeSurfer's aseg.stats, which need not exist
-    icv: float | None = None  # from a manifest, in mm³
-    extra: dict[str, str] | None = None  # a manifest's other cells
-    manifest: Path | None = None  # that lists it
-    images: dict[str, Path] | None = None  # further files, by what they are for
-    problem: str | None = None  # why it cannot be read, if that is plain already
-
-    @property
-    def id(self) -> str:
-        return f"{self.subject} {self.session}" if self.session else self.subject
-
-    def within(self, folder: Path) -> Self:
-        """With its relative paths taken from this folder."""
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
-        moved: dict[str, Any] = {k: folder / v for k, v in values.items() if isinstance(v, Path)}
-        moved["images"] = self.images and {k: folder / v for k, v in self.images.items()}
-        return replace(self, **moved)
+def _typed(given: dict[str, Any], options_class: type[Options]) -> Any:
+    try:
+        return msgspec.convert(given, options_class)
+    except msgspec.ValidationError as error:
+        raise SettingsError(f"an option has the wrong type: {error}") from None

@@ -1,18 +1,20 @@
 """Worker processes whose death costs one task, and is blamed on that task.
 
-The standard pools do not fit: one dead process breaks them whole, they re-run the caller's script,
-they outlive a killed parent, and a Dask worker may not start them. These are plain subprocesses
-that exchange pickles with their parent over pipes, and end when it does.
+The standard pools and loky do not fit: one dead process fails every task in them, their processes
+outlive a killed parent, and a Dask worker may not start them. These are plain subprocesses that
+exchange pickles with their parent over pipes, and end when it does.
 """
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import Any, Self
 
@@ -45,7 +47,7 @@ class Workers:
         return self._threads.submit(self._call, function, args)
 
     def _start(self) -> subprocess.Popen[bytes]:
-        with self._lock:
+        with self._lock, _ctrl_c_blocked():
             if self._closed:
                 raise WorkerDied("the run was stopped")
             process = subprocess.Popen(
@@ -53,13 +55,14 @@ class Workers:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | _ONE_THREAD,
-                start_new_session=True,  # Ctrl-C is for the parent to handle.
+                start_new_session=True,
             )
             self._all.add(process)
             return process
 
     def _call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        task = pickle.dumps((function, args))
+        # Pickled twice, so that a task that cannot be unpickled is an error like any other.
+        task = pickle.dumps(pickle.dumps((function, args)))
         process, greeted = self._idle.get()
         try:
             process = process or self._start()
@@ -112,18 +115,40 @@ def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # Whatever a library prints must not land among the answers.
 
-    def send(message: object) -> None:
-        view = memoryview(pickle.dumps(message))
+    def send(message: bytes) -> None:
+        view = memoryview(message)
         while view:
             view = view[answers.write(view) :]
 
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # The parent has gone.
-        send(True)
+        send(pickle.dumps(True))
         while True:
-            function, args = pickle.load(sys.stdin.buffer)
-            try:
-                result = function(*args)
-            except Exception as error:
-                send((None, error))
-            else:
-                send((result, None))
+            send(_answer(pickle.load(sys.stdin.buffer)))
+
+
+def _answer(task: bytes) -> bytes:
+    """The pickle of (result, None) or (None, error). An error carries its traceback as a note."""
+    try:
+        function, args = pickle.loads(task)
+        return pickle.dumps((function(*args), None))
+    except Exception as error:
+        note = f"In a worker process:\n{traceback.format_exc().rstrip()}"
+        try:
+            portable = pickle.loads(pickle.dumps(error))
+        except Exception:  # Not every library's errors survive pickling.
+            portable = RuntimeError(repr(error))
+        portable.add_note(note)
+        return pickle.dumps((None, portable))
+
+
+@contextmanager
+def _ctrl_c_blocked() -> Iterator[None]:
+    """A process that starts within this never gets SIGINT, which is for its parent to handle."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

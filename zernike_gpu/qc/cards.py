@@ -1,21 +1,20 @@
 """A subject's pictures beside a typical subject's."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from math import ceil, log
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from zernike_gpu.core.scan import Scan
 from zernike_gpu.errors import ZernikeError
-from zernike_gpu.features.pet.feature import Pet
-from zernike_gpu.features.texture.feature import patch_slices
+from zernike_gpu.features.pet.family import Pet, PetFiles
+from zernike_gpu.features.pet.ratios import LabelledBrain
+from zernike_gpu.features.segmentation import read_segmentation
+from zernike_gpu.features.texture.family import TextureFiles, patch_slices
 from zernike_gpu.kernels.device import HostArray
-from zernike_gpu.pipeline.reading import atlas_of, some_labels
-from zernike_gpu.pipeline.recipe import Recipe, Scan
+from zernike_gpu.pipeline.recipe import Recipe
 from zernike_gpu.shapes.mask import Mask
-from zernike_gpu.shapes.mesh import Mesh
 
 from .pictures import patches_picture, pet_picture, surface_of, surface_picture
-from .scans import solids_of
 
 _ZOOM = 1.15  # Spans are its powers, so that most cards share the typical subject's picture.
 
@@ -31,24 +30,21 @@ class Comparison(NamedTuple):
     typical: Picture
 
 
-@dataclass
-class Sitter:
-    """A subject whose files have been read. Its pictures are drawn once each."""
+class ScanPictures:
+    """A scan whose segmentation has been read. Its pictures are drawn once each."""
 
-    scan: Scan
-    recipe: Recipe
-    solids: dict[str, Mask | Mesh | None]
-    _surfaces: dict[str, HostArray] = field(default_factory=dict)
-    _drawn: dict[tuple[str, float], Picture] = field(default_factory=dict)
-    _images: dict[tuple[str, ...], dict[str, Picture]] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, scan: Scan, recipe: Recipe) -> "Sitter":
-        return cls(scan, recipe, solids_of(scan, recipe))
+    def __init__(self, scan: Scan, files: dict[str, Any], recipe: Recipe) -> None:
+        """`files` holds what each family has located for it."""
+        self.scan, self._files, self._recipe = scan, files, recipe
+        self._segmentation = read_segmentation(scan, recipe.region_options)
+        self._shapes = self._segmentation.shapes()
+        self._surfaces: dict[str, HostArray] = {}
+        self._drawn: dict[tuple[str, float], Picture] = {}
+        self._images: dict[tuple[str, ...], dict[str, Picture]] = {}
 
     def extent(self, region: str) -> float:
         """In mm; 0 for a region that is missing."""
-        if not (solid := self.solids.get(region)):
+        if not (solid := self._shapes.get(region)):
             return 0.0
         if region not in self._surfaces:
             self._surfaces[region] = surface_of(solid)
@@ -69,11 +65,15 @@ class Sitter:
 
     def _patches(self, regions: Sequence[str]) -> Iterator[tuple[str, Picture]]:
         title = "Texture patches, on coronal slices from back to front"
-        masks = {name: own for name, own in self.solids.items() if not isinstance(own, Mesh)}
+        files = self._files.get("texture")
+        if isinstance(files, ZernikeError):
+            yield title, Picture(None, str(files))
+        if not isinstance(files, TextureFiles):
+            return
         try:
             slices = [
                 each._replace(corners=corners)
-                for each in patch_slices(self.scan, masks)
+                for each in patch_slices(self.scan, files, self._segmentation.masks())
                 if (corners := {name: own for name, own in each.corners.items() if name in regions})
             ]
             if slices:
@@ -82,20 +82,29 @@ class Sitter:
             yield title, Picture(None, str(error))
 
     def _pets(self, regions: Sequence[str]) -> Iterator[tuple[str, Picture]]:
-        masks = (own for name in regions if isinstance(own := self.solids.get(name), Mask))
-        through, scan, recipe = next(masks, None), self.scan, self.recipe
-        try:
-            for pet in (feature for feature in recipe.imaging if isinstance(feature, Pet)):
-                labels = some_labels(scan, recipe, None)
-                for view in pet.views(scan, labels, atlas_of(scan, recipe)):
-                    title = f"PET, {view.tracer}: regions in orange, and the reference in blue"
-                    yield title, Picture(pet_picture(view, labels, through))
-        except ZernikeError as error:
-            yield "PET", Picture(None, str(error))
+        pet, files = self._recipe.families.get("pet"), self._files.get("pet")
+        if isinstance(files, ZernikeError):
+            yield "PET", Picture(None, str(files))
+        if not (isinstance(pet, Pet) and isinstance(files, PetFiles)):
+            return
+        masks = (own for name in regions if isinstance(own := self._shapes.get(name), Mask))
+        through, brain = next(masks, None), None
+        for tracer, own_files in files.tracers.items():
+            if own_files is None:
+                continue
+            title = f"PET, {tracer}: regions in orange, and the reference in blue"
+            try:
+                brain = brain or LabelledBrain(self._segmentation, pet.regions, pet.reference)
+                view = brain.view(tracer, own_files, window=pet.window(tracer), t1=files.t1)
+                yield title, Picture(pet_picture(view.image, brain, through))
+            except ZernikeError as error:
+                yield title, Picture(None, str(error))
 
 
-def compare(own: Sitter, typical: Sitter, regions: Sequence[str]) -> Iterator[Comparison]:
-    if extent := max(sitter.extent(region) for sitter in (own, typical) for region in regions):
+def compare(
+    own: ScanPictures, typical: ScanPictures, regions: Sequence[str]
+) -> Iterator[Comparison]:
+    if extent := max(scan.extent(region) for scan in (own, typical) for region in regions):
         span = _ZOOM ** ceil(log(1.05 * extent, _ZOOM))
         for region in regions:
             title = f"{region}, with each view {span:.3g} mm across"

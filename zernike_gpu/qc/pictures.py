@@ -13,11 +13,10 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from zernike_gpu import synthetic
-from zernike_gpu.features.pet.feature import View
 from zernike_gpu.features.pet.images import Image
-from zernike_gpu.features.texture.feature import PatchSlice
+from zernike_gpu.features.pet.ratios import LabelledBrain
+from zernike_gpu.features.texture.family import PatchSlice
 from zernike_gpu.features.texture.filters import SIDE
-from zernike_gpu.formats.labels import LabelMap
 from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.reports.page import COLOURS, data_uri, drawing
 from zernike_gpu.shapes.mask import Mask
@@ -102,11 +101,12 @@ def patches_picture(slices: Sequence[PatchSlice]) -> str:
         return _embedded(figure, "jpeg")
 
 
-def pet_picture(view: View, labels: LabelMap, through: Mask | None) -> str:
+def pet_picture(image: Image, brain: LabelledBrain, through: Mask | None) -> str:
     """Sagittal, coronal and axial slices through a region, or through the reference."""
+    labels = brain.labels
     everything = labels.crop(labels.seen)
-    measured = labels.crop(label for own in view.regions.values() for label in own)
-    reference = labels.crop(view.reference)
+    measured = labels.crop(label for own in brain.regions.values() for label in own)
+    reference = labels.crop(brain.reference)
     assert everything is not None
     ends = apply_affine(everything.affine, [(0, 0, 0), everything.array.shape])
     steps = np.linspace(-0.55, 0.55, _SAMPLES) * np.ptp(ends, axis=0).max()
@@ -117,7 +117,7 @@ def pet_picture(view: View, labels: LabelMap, through: Mask | None) -> str:
         origin = ends.mean(0) + normal * ((point - ends.mean(0)) @ normal)
         planes.append(origin + steps[:, None, None] * up + steps[:, None] * right)
 
-    uptake = np.nan_to_num([_sampled(view.image, plane) for plane in planes])
+    uptake = np.nan_to_num([_sampled(image, plane) for plane in planes])
     with drawing(_WIDTH, _WIDTH / 3) as figure:
         for axes, plane, values in zip(_panels(figure, 1), planes, uptake):
             axes.imshow(
@@ -140,7 +140,7 @@ def _covered(mask: Mask, points: HostArray) -> HostArray:
 
 
 def _panels(figure: Figure, rows: int) -> Iterable[Any]:
-    figure.subplots_adjust(0, 0, 1, 1, 0.02, 0.02)
+    figure.subplots_adjust(left=0, bottom=0, right=1, top=1, wspace=0.02, hspace=0.02)
     panels = figure.subplots(rows, 3, squeeze=False).ravel()
     for axes in panels:
         axes.set_axis_off()

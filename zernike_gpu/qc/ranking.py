@@ -1,14 +1,15 @@
 """How unusual each row of a table is. Scores are robust standard deviations from the median."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from zernike_gpu.core.regions import pairs_among
 from zernike_gpu.errors import FileError
+from zernike_gpu.formats.feature_table import FeatureTable
 from zernike_gpu.formats.tables import Table
 from zernike_gpu.kernels.device import HostArray
 
@@ -20,7 +21,6 @@ NOTABLE = 3.0
 FEWEST = 3
 """Values, for any to be called unusual."""
 
-_FEATURE = re.compile(r"(.+)_(?:(zernike_\d+_\d+)|volume_mm3)")
 _SD_PER_MAD = 1.4826  # In a normal distribution.
 _CORE = 0.85  # The share of shapes that define what is usual.
 _RIDGE = 0.3  # Added to each standardised descriptor's variance.
@@ -73,32 +73,48 @@ def shape_scores(descriptors: HostArray) -> HostArray:
     return deviations(distances, 0.2)
 
 
-def features_in(table: Table) -> dict[str, list[str]]:
-    """Each region's descriptors, if it has any. The mean of a pair is no region."""
-    regions: dict[str, list[str]] = defaultdict(list)
-    for column in table.columns:
-        if found := _FEATURE.fullmatch(column):
-            regions[found[1]] += [column] * bool(found[2])
+@dataclass
+class RegionColumns:
+    volume: str | None = None
+    descriptors: list[str] = field(default_factory=list)
+
+
+def regions_in(features: FeatureTable) -> dict[str, RegionColumns]:
+    """Those that have shape or volume. The mean of a pair is no region."""
+    regions: dict[str, RegionColumns] = defaultdict(RegionColumns)
+    measured = set()
+    for name, column in features.columns.items():
+        if not column.region:
+            continue
+        if column.degrees:
+            regions[column.region].descriptors.append(name)
+        elif column.quantity == "volume_mm3":
+            regions[column.region].volume = name
+        elif column.role == "quality":
+            measured.add(column.region)
     if not regions:
         raise FileError(
-            f"{table.path}: it has no column of shape or volume, such as roi_volume_mm3; give a "
-            "table that `zernike-gpu extract` wrote with either among its --features"
+            f"{features.cells.path}: it has no column of shape or volume, such as roi_volume_mm3; "
+            "give a table that `zernike-gpu extract` wrote with either among its --features"
         )
-    means = {name for name in pairs_among([*regions]) if f"{name}_qc_pieces" not in table.columns}
+    means = pairs_among(list(regions)).keys() - measured
     return {name: columns for name, columns in regions.items() if name not in means}
 
 
-def table_checks(table: Table, regions: dict[str, list[str]]) -> Iterator[Check]:
+def table_checks(table: Table, regions: dict[str, RegionColumns]) -> Iterator[Check]:
     volumes = {}
     for region, columns in regions.items():
-        if (column := f"{region}_volume_mm3") in table.columns:
-            own = table.numbers(column)
+        if columns.volume:
+            own = table.numbers(columns.volume)
             volumes[region] = np.where(own > 0, own, np.nan)
             yield _volume(region, volumes[region])
-        if columns:
-            yield _shape(region, np.column_stack([*map(table.numbers, columns)]))
-        yield _missing(region, volumes[region] if region in volumes else table.numbers(columns[0]))
-    for pair, (left, right) in pairs_among([*volumes]).items():
+        if columns.descriptors:
+            yield _shape(region, table.matrix(columns.descriptors))
+        if columns.volume:
+            yield _missing(region, volumes[region])
+        else:
+            yield _missing(region, table.numbers(columns.descriptors[0]))
+    for pair, (left, right) in pairs_among(list(volumes)).items():
         yield _asymmetry(pair, volumes[left], volumes[right])
 
 
@@ -113,15 +129,21 @@ def _shape(region: str, descriptors: HostArray) -> Check:
 def _volume(region: str, volumes: HostArray) -> Check:
     usual = _median(volumes)
     return Check(
-        *("volume", region, abs(deviations(np.log(volumes), 0.03))),
-        lambda row: f"has {volumes[row] / usual:.0%} of the median volume",
+        kind="volume",
+        region=region,
+        scores=abs(deviations(np.log(volumes), 0.03)),
+        told=lambda row: f"has {volumes[row] / usual:.0%} of the median volume",
     )
 
 
 def _asymmetry(pair: str, left: HostArray, right: HostArray) -> Check:
     return Check(
-        *("asymmetry", pair, abs(deviations(np.log(right / left), 0.03))),
-        lambda row: f"is {right[row] / left[row]:.2f} times as large on the right as on the left",
+        kind="asymmetry",
+        region=pair,
+        scores=abs(deviations(np.log(right / left), 0.03)),
+        told=lambda row: (
+            f"is {right[row] / left[row]:.2f} times as large on the right as on the left"
+        ),
     )
 
 
@@ -135,14 +157,21 @@ def _missing(region: str, values: HostArray) -> Check:
 def slices_check(region: str, spacings: HostArray) -> Check:
     usual = _median(spacings)
     return Check(
-        *("slices", region, deviations(np.log(spacings), 0.15)),
-        lambda row: f"has slices {spacings[row]:.2g} mm apart, against a median of {usual:.2g}",
+        kind="slices",
+        region=region,
+        scores=deviations(np.log(spacings), 0.15),
+        told=lambda row: (
+            f"has slices {spacings[row]:.2g} mm apart, against a median of {usual:.2g}"
+        ),
     )
 
 
 def cavity_check(region: str, shares: HostArray) -> Check:
     return Check(
-        *("cavity", region, deviations(shares, 0.004)), lambda row: f"is {shares[row]:.1%} hollow"
+        kind="cavity",
+        region=region,
+        scores=deviations(shares, 0.004),
+        told=lambda row: f"is {shares[row]:.1%} hollow",
     )
 
 

@@ -7,34 +7,27 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from zernike_gpu.classify.provenance import sidecar
+from zernike_gpu.core.ids import ID_COLUMNS
 from zernike_gpu.core.regions import pairs_among
 from zernike_gpu.errors import FileError, SettingsError, ZernikeError
 from zernike_gpu.formats.export import frame_columns, write_table
-from zernike_gpu.formats.files import (
-    AnyPath,
-    check_outputs,
-    printable,
-    reading,
-    replacing,
-    sidecar_of,
-)
-from zernike_gpu.formats.tables import Table, read_table
+from zernike_gpu.formats.feature_table import FeatureTable, open_features, open_table
+from zernike_gpu.formats.files import AnyPath, check_outputs, printable, reading, replacing
+from zernike_gpu.formats.sidecar import meanings
 from zernike_gpu.kernels.device import HostArray, one_blas_thread
-from zernike_gpu.pipeline.extraction import find_again
-from zernike_gpu.pipeline.recipe import Recipe, Scan
+from zernike_gpu.pipeline.measuring import SCAN_ERRORS
 from zernike_gpu.reports.page import render
 
 from . import ranking as qc_ranking
 from . import scans as qc_scans
-from .cards import Comparison, Sitter, compare
+from .cards import Comparison, ScanPictures, compare
 from .ranking import NOTABLE, UNUSUAL, Check
+from .rows import Origin, find_origin, ids_of, name_of
 
 MOST_SHOWN = 200
 _LISTED = 100
 _FEW = 20  # Subjects, under which a median and a spread are rough.
-_SUBJECT = ("subject", "participant_id", "subject_id")
-_ONE_PER_IMAGE = ("_qc_alignment", "_texture_lbp_0")
+_ONE_PER_IMAGE = ("qc_alignment", "texture_lbp_0")
 _HEADER = b"rank,subject,"
 
 
@@ -46,11 +39,6 @@ class Card(NamedTuple):
     file: str = ""
     comparisons: Sequence[Comparison] = ()
     absence: str = ""  # why there are no pictures
-
-
-class _Files(NamedTuple):
-    scans: list[Scan | None]  # by row; None where the file is lost
-    recipe: Recipe
 
 
 def quality_report(
@@ -67,35 +55,49 @@ def quality_report(
         output: The page, by default `features.qc.html` for `features.csv`. The ranking goes
             beside it, as `.csv`.
         show: How many subjects get pictures.
+        progress: Called with the number of scans that have been read, and their total.
 
     Returns:
         The ranking, the most unusual first. `attrs` holds the paths of the `page` and the
         `ranking`, and the `notes` on what could not be checked or shown.
+
+    Raises:
+        SettingsError: The call is wrong, or the table has no shape or volume.
+
+    >>> import tempfile
+    >>> volumes = {"subject": list("abcde"), "roi_volume_mm3": [3000, 3100, 900, 2950, 3200]}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     pd.DataFrame(volumes).to_csv(f"{folder}/features.csv", index=False)
+    ...     ranking = quality_report(f"{folder}/features.csv")
+    >>> ranking.subject[0], ranking.reason[0]
+    ('c', 'roi has 30% of the median volume (24.8)')
     """
     source = Path(table)
     if not 0 <= show <= MOST_SHOWN:
         raise SettingsError(f"show is {show}; use 0 to {MOST_SHOWN}")
     try:
         page, listing = _outputs(source, output)
-        features = read_table(source, _SUBJECT)
-        ids = _ids(features)
-        regions = qc_ranking.features_in(features)
+        features, sidecar_fault = _open(source)
+        ids = ids_of(features.cells)
+        regions = qc_ranking.regions_in(features)
         with one_blas_thread():
-            checks = list(qc_ranking.table_checks(features, regions))
+            checks = list(qc_ranking.table_checks(features.cells, regions))
     except FileError as error:
         raise SettingsError(str(error)) from None
 
-    count = len(features)
-    notes = [f"scores are rough with under {_FEW} subjects"] * (count < _FEW)
-    if files := _find(source, ids, notes):
-        checks += _file_checks(files, len(regions), notes, progress)
+    count = len(features.cells)
+    notes = [f"scores are rough with under {_FEW} subjects"] if count < _FEW else []
+    if origin := _origin(source, features, sidecar_fault, notes):
+        checks += _file_checks(origin, len(regions), notes, progress)
     ranking = qc_ranking.rank(checks)
     columns = {"score": ranking.scores, "region": ranking.regions, "reason": ranking.reasons}
     frame = pd.DataFrame({**ids, **columns, **ranking.by_kind})
     frame = frame.sort_values("score", ascending=False, kind="stable")
     frame.insert(0, "rank", np.arange(1, count + 1))
 
-    typical, cards = _cards(frame, files, [*regions], _images_lacking(features), show)
+    typical, cards = _cards(
+        frame, origin, regions=list(regions), lacking=_images_lacking(features), show=show
+    )
     text = render(
         "qc.html",
         table=printable(source.name),
@@ -103,8 +105,8 @@ def quality_report(
         count=count,
         unusual=int((frame.score >= UNUSUAL).sum()),
         threshold=UNUSUAL,
-        synthetic=features.find("synthetic") is not None,
-        notes=[*map(printable, notes)],
+        synthetic=features.cells.find("synthetic") is not None,
+        notes=[printable(note) for note in notes],
         typical=typical,
         cards=cards,
         rows=[_card(frame, place) for place in range(min(count, max(show, _LISTED)))],
@@ -133,43 +135,47 @@ def _outputs(table: Path, output: AnyPath | None) -> tuple[Path, Path]:
     return page, listing
 
 
-def _ids(table: Table) -> dict[str, list[str]]:
-    ids = {"subject": table.text(table.require(*_SUBJECT))}
-    if not len(table):
-        raise FileError(f"{table.path}: it has a header and no rows; extract some scans first")
-    if session := table.find("session", "session_id"):
-        ids["session"] = table.text(session)
-    return ids
-
-
-def _find(table: Path, ids: dict[str, list[str]], notes: list[str]) -> _Files | None:
+def _open(path: Path) -> tuple[FeatureTable, FileError | None]:
+    """The table, and what is wrong with its sidecar. Ranking can do without one."""
     try:
-        about = sidecar(table)
-        if "source" not in about:
-            raise FileError(f"{sidecar_of(table)}, which says where the scans are, is missing")
-        with reading(sidecar_of(table), "a table's sidecar"):
-            scans, recipe = find_again(about["source"])
+        return open_features(path, ID_COLUMNS), None
+    except FileError as error:
+        cells = open_table(path, ID_COLUMNS, name=path.name)  # This raises if the fault is here.
+        return FeatureTable(cells, None, meanings(cells.columns, None)), error
+
+
+def _origin(
+    path: Path, features: FeatureTable, sidecar_fault: FileError | None, notes: list[str]
+) -> Origin | None:
+    try:
+        if sidecar_fault:
+            raise sidecar_fault
+        origin = find_origin(path, features.cells, features.sidecar)
     except ZernikeError as error:
         notes.append(
             f"there are no pictures, and slices and cavities were not checked: {error}. Extract "
             "the table again from where the scans are now"
         )
         return None
-    if failures := about.get("failures"):
-        notes.append(f"scans that failed have no row, and are not ranked ({failures})")
-    known = {(scan.subject.strip(), scan.session or ""): scan for scan in scans}
-    keys = zip(ids["subject"], ids.get("session", [""] * len(ids["subject"])))
-    return _Files([known.get(key) for key in keys], recipe)
+    if features.sidecar and features.sidecar.failures:
+        notes.append(
+            f"the extraction listed failures ({features.sidecar.failures:,}), and a scan without "
+            "a row is not ranked"
+        )
+    return origin
 
 
 def _file_checks(
-    files: _Files, regions: int, notes: list[str], progress: Callable[[int, int], None]
+    origin: Origin, regions: int, notes: list[str], progress: Callable[[int, int], None]
 ) -> Iterator[Check]:
-    count = len(files.scans)
+    count = len(origin.places)
     masks = count * regions <= qc_scans.MOST_READ
     found: dict[str, Any] = {}
     lost = 0
-    for row, inspections in enumerate(qc_scans.inspect_all(*files, masks, progress)):
+    inspected = qc_scans.inspect_all(
+        origin.scans(), origin.recipe.region_options, masks=masks, progress=progress
+    )
+    for row, inspections in enumerate(inspected):
         lost += inspections is None
         for region, inspection in (inspections or {}).items():
             if region not in found:
@@ -192,37 +198,39 @@ def _file_checks(
 
 
 def _card(frame: pd.DataFrame, place: int) -> Card:
-    row = frame.iloc[place]
-    return Card(place + 1, f"{row.subject} {row.get('session', '')}".strip(), row.score, row.reason)
+    row: dict[Any, Any] = frame.iloc[place].to_dict()
+    return Card(rank=place + 1, name=name_of(row), score=row["score"], reason=row["reason"])
 
 
-def _images_lacking(table: Table) -> HostArray:
+def _images_lacking(features: FeatureTable) -> HostArray:
     """How many of each row's tracers and textures are empty."""
-    columns = (name for name in table.columns if name.endswith(_ONE_PER_IMAGE))
-    empty = (np.array(table.text(name)) == "" for name in columns)
-    return sum(empty, np.zeros(len(table)))
+    lacking = np.zeros(len(features.cells))
+    for name, column in features.columns.items():
+        if column.quantity in _ONE_PER_IMAGE:
+            lacking += [not cell for cell in features.cells.text(name)]
+    return lacking
 
 
 def _cards(
-    frame: pd.DataFrame, files: _Files | None, regions: list[str], lacking: HostArray, show: int
+    frame: pd.DataFrame, origin: Origin | None, *, regions: list[str], lacking: HostArray, show: int
 ) -> tuple[str, list[Card]]:
     """The typical subject's name, and the first subjects' cards."""
-    if not files or not show:
+    if not origin or not show:
         return "", []
-    scans = [files.scans[row] for row in frame.index]
+    rows = frame.index.tolist()
     typical = None
-    keys = -np.arange(len(scans)), lacking[frame.index], ~(frame.score.to_numpy() < NOTABLE)
+    keys = -np.arange(len(rows)), lacking[rows], ~(frame.score.to_numpy() < NOTABLE)
     for place in np.lexsort(keys)[:MOST_SHOWN].tolist():
-        if isinstance(sitter := _sitter(scans[place], files.recipe), Sitter):
-            typical, name = sitter, _card(frame, place).name
+        if isinstance(pictures := _pictures(origin, rows[place]), ScanPictures):
+            typical, name = pictures, _card(frame, place).name
             break
     if typical is None:
         return "", []
 
     pairs, cards = pairs_among(regions), []
-    for place, scan in enumerate(scans[:show]):
+    for place, row in enumerate(rows[:show]):
         card, worst = _card(frame, place), frame.region.iloc[place]
-        if isinstance(own := _sitter(scan, files.recipe), str):
+        if isinstance(own := _pictures(origin, row), str):
             cards.append(card._replace(absence=own))
             continue
         worst = worst if worst in regions or worst in pairs else regions[0]
@@ -233,9 +241,14 @@ def _cards(
     return name, cards
 
 
-def _sitter(scan: Scan | None, recipe: Recipe) -> Sitter | str:
-    """The subject, or why it has no pictures."""
+def _pictures(origin: Origin, row: int) -> ScanPictures | str:
+    """A row's pictures, or why it has none."""
+    place = origin.places[row]
+    if place is None:
+        return "its file is no longer among the inputs"
     try:
-        return Sitter.of(scan, recipe) if scan else "its file is no longer among the inputs"
-    except FileError as error:
+        return ScanPictures(
+            origin.cohort.scans[place], origin.cohort.files_of(place), origin.recipe
+        )
+    except SCAN_ERRORS as error:
         return str(error)

@@ -2,43 +2,32 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from nibabel.affines import voxel_sizes
 
-from zernike_gpu.errors import FileError
+from zernike_gpu.core.scan import Scan
+from zernike_gpu.features.segmentation import RegionOptions, read_segmentation
 from zernike_gpu.formats.files import VOLUME_SUFFIXES, suffix_of
 from zernike_gpu.formats.volumes import open_volume
-from zernike_gpu.pipeline.reading import Failure, PackedMask, read_scan
-from zernike_gpu.pipeline.recipe import Recipe, Scan
+from zernike_gpu.pipeline.measuring import SCAN_ERRORS
+from zernike_gpu.pipeline.records import Task
 from zernike_gpu.pipeline.running import workers_needed
 from zernike_gpu.pipeline.workers import WorkerDied, Workers
 from zernike_gpu.shapes.mask import Mask
-from zernike_gpu.shapes.mesh import Mesh
 
 MOST_READ = 5_000
 """Regions times rows, up to which every mask is read. Beyond it, only headers are."""
 WHOLE_MAP = "the label map"
 """Stands for the region, in a finding about a header."""
-_TASKS = 64
+_PARTS = 64
 _FEWEST_SLICES = 10  # Fewer may well be alike by chance.
 
 
 class Inspection(NamedTuple):
     spacing: float  # mm
     cavity: float = np.nan  # as a share of the filled region
-
-
-def solids_of(scan: Scan, recipe: Recipe) -> dict[str, Mask | Mesh | None]:
-    read = read_scan(scan, replace(recipe, imaging=()))
-    if isinstance(read, Failure):
-        raise FileError(read.cause)
-    return {
-        shape.name: shape.solid.unpack() if isinstance(shape.solid, PackedMask) else shape.solid
-        for shape in read.shapes
-    }
 
 
 def inspect_mask(mask: Mask) -> Inspection:
@@ -55,41 +44,47 @@ def inspect_mask(mask: Mask) -> Inspection:
     return Inspection(spacings.max(), enclosed / (enclosed + np.count_nonzero(mask.array)))
 
 
-def _inspect(scan: Scan | None, recipe: Recipe, masks: bool) -> dict[str, Inspection] | None:
+def _inspect(
+    scan: Scan | None, options: RegionOptions, masks: bool
+) -> dict[str, Inspection] | None:
     """By region; or None if the file cannot be read."""
-    with suppress(FileError):
-        if scan and not suffix_of(scan.path.name, VOLUME_SUFFIXES):
-            return {}
-        if scan and masks:
-            solids = solids_of(scan, recipe).items()
-            return {name: inspect_mask(own) for name, own in solids if isinstance(own, Mask)}
-        if scan:
-            with open_volume(scan.path) as volume:
-                return {WHOLE_MAP: Inspection(voxel_sizes(volume.affine).max())}
+    if scan is None:
+        return None
+    if not suffix_of(scan.path.name, VOLUME_SUFFIXES):
+        return {}
+    with suppress(*SCAN_ERRORS):
+        if masks:
+            regions = read_segmentation(scan, options).masks()
+            return {name: inspect_mask(mask) for name, mask in regions.items() if mask}
+        with open_volume(scan.path) as volume:
+            return {WHOLE_MAP: Inspection(voxel_sizes(volume.affine).max())}
     return None
 
 
 def _inspect_part(
-    scans: Sequence[Scan | None], recipe: Recipe, masks: bool
+    scans: Sequence[Scan | None], options: RegionOptions, masks: bool
 ) -> list[dict[str, Inspection] | None]:
-    return [_inspect(scan, recipe, masks) for scan in scans]
+    return [_inspect(scan, options, masks) for scan in scans]
 
 
 def inspect_all(
     scans: Sequence[Scan | None],
-    recipe: Recipe,
+    options: RegionOptions,
+    *,
     masks: bool,
     progress: Callable[[int, int], None],
 ) -> Iterator[dict[str, Inspection] | None]:
-    size = len(scans) // _TASKS + 1
+    """Each scan's masks; or without `masks`, its header."""
+    size = len(scans) // _PARTS + 1
     parts = [scans[start : start + size] for start in range(0, len(scans), size)]
+    tasks = [Task(row, scan, files={}) for row, scan in enumerate(scans) if scan]
     with ExitStack() as stack:
-        if count := workers_needed([*filter(None, scans)], None):
+        if count := workers_needed(tasks, jobs=None):
             workers = stack.enter_context(Workers(count))
-            futures = [workers.submit(_inspect_part, part, recipe, masks) for part in parts]
+            futures = [workers.submit(_inspect_part, part, options, masks) for part in parts]
         for index, part in enumerate(parts):
             try:
-                yield from futures[index].result() if count else _inspect_part(part, recipe, masks)
+                yield from futures[index].result() if count else _inspect_part(part, options, masks)
             except WorkerDied:
                 yield from [None] * len(part)
             progress(index * size + len(part), len(scans))

@@ -7,8 +7,8 @@ from zlib_ng import gzip_ng
 
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.files import suffix_of
-from zernike_gpu.moments.lattice import Lattice
 from zernike_gpu.moments.reconstruction import LEVEL, Reconstruction
+from zernike_gpu.shapes.grid import Grid
 
 _IMAGES = (".nii.gz", ".nii")
 _SIGNED_MESHES = (".ply", ".obj", ".gii")
@@ -29,7 +29,7 @@ def format_of(name: str, signed: bool) -> str:
     )
 
 
-def encode(rebuilt: Reconstruction, suffix: str, grid: Lattice) -> bytes:
+def encode(rebuilt: Reconstruction, suffix: str, grid: Grid) -> bytes:
     """The whole file. An image lies on `grid`."""
     if suffix in _IMAGES:
         data = _nifti(rebuilt, grid)
@@ -41,7 +41,7 @@ def encode(rebuilt: Reconstruction, suffix: str, grid: Lattice) -> bytes:
     return _mesh(rebuilt, suffix)
 
 
-def _nifti(rebuilt: Reconstruction, grid: Lattice) -> bytes:
+def _nifti(rebuilt: Reconstruction, grid: Grid) -> bytes:
     field = rebuilt.field
     voxels = field.astype(np.float32) if rebuilt.component else (field > LEVEL).astype(np.uint8)
     image = nib.Nifti1Image(grid.take(voxels, rebuilt.affine), grid.affine)

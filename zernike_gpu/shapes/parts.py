@@ -95,16 +95,23 @@ def cast_rays(
         ray = by_x[low[face]]
         y = points[ray, 1]
         near = (bottom[face] <= y) & (y <= top[face]) & (group[face] != group[own[ray]])
-        facing, ahead = _meet(corners[face[near]], points[ray[near]])
-        np.add.at(winding, ray[near], facing * ahead)
+        facing, ahead = crossings(corners[face[near]], points[ray[near]])
+        np.add.at(winding, ray[near], facing * (ahead > 0))
         low[face] += 1
         face = face[low[face] < high[face]]
-    return winding.reshape(probes.shape), _meet(corners[own], points)[0].reshape(probes.shape)
+    return winding.reshape(probes.shape), crossings(corners[own], points)[0].reshape(probes.shape)
 
 
-def _meet(corners: HostArray, points: HostArray) -> tuple[HostArray, HostArray]:
-    """Which way each face looks if the line along z meets it, and whether it does so ahead."""
+def crossings(corners: HostArray, points: HostArray) -> tuple[HostArray, HostArray]:
+    """Where the line along z through each point (N, 3) meets each triangle (N, 3, 3).
+
+    Returns whether the triangle looks along z (+1), against it (-1) or is missed (0); and how far
+    ahead of the point it is met, or 0 for a miss.
+    """
     x, y, z = (corners - points[:, None]).T
     share = x[[1, 2, 0]] * y[[2, 0, 1]] - y[[1, 2, 0]] * x[[2, 0, 1]]
     facing = (share > 0).all(0).astype(int) - (share < 0).all(0)
-    return facing, facing * (share * z).sum(0) > 0
+    ahead = np.divide(
+        (share * z).sum(0), share.sum(0), out=np.zeros(len(facing)), where=facing != 0
+    )
+    return facing, ahead

@@ -1,17 +1,16 @@
 """Each scan's PET images, with their sidecars and transforms, in manifests and BIDS folders."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from zernike_gpu.core.scan import Scan
 from zernike_gpu.errors import FileError
 from zernike_gpu.formats.files import VOLUME_SUFFIXES, stem_of, suffix_of
 from zernike_gpu.formats.tables import column_key
 from zernike_gpu.layouts import bids
-from zernike_gpu.layouts.companions import bids_folders, listed
-from zernike_gpu.pipeline.recipe import Scan
+from zernike_gpu.layouts.images import bids_folders, listed
 
 from .timing import read_sidecars
 from .tracers import STUDY_WINDOWS, tracer_name
@@ -19,34 +18,32 @@ from .tracers import STUDY_WINDOWS, tracer_name
 _OF_TRANSFORMS = ("from", "to", "mode", "desc")  # Entities that an image does not share.
 
 
-class Files(NamedTuple):
+class TracerFiles(NamedTuple):
     image: Path
     sidecars: list[Path]  # the most general first
     transform: Path | None
 
 
 class Finder:
-    """It lists each folder once, however many scans inherit from it."""
+    """The PET files of a cohort's scans."""
 
     def __init__(self, scans: Sequence[Scan], raw: Path | None) -> None:
         self._raw = raw
-        self._sidecars_in: Callable[[Path], list[Path]] = cache(
-            lambda folder: sorted(folder.glob("*pet.json"), key=lambda p: len(bids.entities(p)))
-        )
+        self._inherited = bids.Inheritance("pet.json")
         self._columns: dict[str, str] = {}  # the tracer in each
-        for name in dict.fromkeys(name for scan in scans for name in scan.extra or ()):
+        for name in dict.fromkeys(name for scan in scans for name in scan.cells or ()):
             if found := re.fullmatch(r"pet(.+)", column_key(name)):
                 tracer = tracer_name(found[1])
-                cells = ((scan.extra or {}).get(name, "") for scan in scans)
+                cells = ((scan.cells or {}).get(name, "") for scan in scans)
                 images = any(suffix_of(cell, VOLUME_SUFFIXES) for cell in cells)
                 # Other columns, such as pet_date, are the user's own.
                 if tracer in STUDY_WINDOWS or (images and not tracer.endswith("transform")):
                     self._columns[name] = tracer
 
-    def files_of(self, scan: Scan) -> dict[str, Files]:
+    def files_of(self, scan: Scan) -> dict[str, TracerFiles]:
         """By tracer. A manifest goes before a derivative, and that before the raw data set."""
         found = {
-            tracer: Files(image, self._sidecars(image), listed(scan, f"{column}_transform"))
+            tracer: TracerFiles(image, self._sidecars(image), listed(scan, f"{column}_transform"))
             for column, tracer in self._columns.items()
             if (image := listed(scan, column))
         }
@@ -58,7 +55,7 @@ class Finder:
                     transform = listed(scan, f"pet_{tracer}_transform") or _transform(
                         scan, image, tracer, folders
                     )
-                    found[tracer] = Files(image, self._sidecars(image), transform)
+                    found[tracer] = TracerFiles(image, self._sidecars(image), transform)
         return found
 
     def _by_tracer(self, scan: Scan, folder: Path, has_others: bool) -> dict[str, list[Path]]:
@@ -82,20 +79,11 @@ class Finder:
 
     def _sidecars(self, image: Path) -> list[Path]:
         """The image's own and, in a BIDS folder, those that it inherits."""
-        found: list[Path] = []
-        if image.name.startswith("sub-"):
-            own = bids.entities(image).items()
-            for folder in image.absolute().parents:
-                found[:0] = [
-                    path
-                    for path in self._sidecars_in(folder)
-                    if path.name.rpartition("_")[2] == "pet.json"
-                    and bids.entities(path).items() <= own
-                ]
-                if not re.fullmatch(r"pet|(sub|ses)-.+", folder.name):
-                    break
         beside = (image.parent / f"{stem_of(image.name)}.json").absolute()
-        return [path for path in found if path != beside] + [beside] * beside.exists()
+        found = [beside] if beside.exists() else []
+        if image.name.startswith("sub-"):
+            found += [path for path in self._inherited.of(image) if path != beside]
+        return found[::-1]
 
 
 def _in_pet(folder: Path, ending: str) -> Iterator[Path]:

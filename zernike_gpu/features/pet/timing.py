@@ -22,7 +22,12 @@ def read_sidecars(paths: Sequence[Path]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for path in paths:
         with reading(path, "a JSON sidecar"):
-            fields |= json.loads(read_text(path)).items()
+            own = json.loads(read_text(path))
+        if not isinstance(own, dict):
+            raise FileError(
+                f"{path}: it is not a JSON sidecar, with names and values; export it again"
+            )
+        fields |= own
     return fields
 
 
@@ -101,10 +106,10 @@ def _times(fields: dict[str, Any], count: int) -> tuple[HostArray, HostArray]:
     if len(clashes := np.flatnonzero(excess > np.minimum(_ROUNDING, durations[order[:-1]] / 2))):
         one, other = order[clashes[0] : clashes[0] + 2]
         ends = np.allclose(durations[:-1], starts[1:], atol=_ROUNDING)
+        hint = "FrameDuration seems to hold end times, so " if ends else ""
         raise FileError(
             f"frames {one + 1} and {other + 1} overlap by {excess[clashes[0]]:g} s; "
-            + ("FrameDuration seems to hold end times, so " if ends else "")
-            + "give each frame's start and length, in seconds"
+            f"{hint}give each frame's start and length, in seconds"
         )
     starts = starts - _seconds({"InjectionStart": 0} | fields, "InjectionStart", 1)
     return starts, starts + durations

@@ -8,31 +8,31 @@ from typing import NamedTuple
 
 import numpy as np
 
+from zernike_gpu.core.ids import ID_COLUMNS, VISIT_COLUMNS, person_key, visit_key
 from zernike_gpu.core.regions import RegionError, normalise, split_side
+from zernike_gpu.core.scan import Scan
 from zernike_gpu.errors import FileError
 from zernike_gpu.formats.files import reading
-from zernike_gpu.formats.tables import MISSING, read_table
+from zernike_gpu.formats.tables import read_table
 from zernike_gpu.kernels.device import HostArray
-from zernike_gpu.pipeline.recipe import Scan
+from zernike_gpu.layouts.manifest import cells_of
 
-from .placing import SLICES
+from .patches import SLICES
 
-_SUBJECT = ("subject", "participant_id", "subject_id")
-_SESSION = ("session", "session_id")
 _FARTHEST = 1e6  # mm
 
 
 class _Row(NamedTuple):
     line: int
-    session: str  # or '' for the subject's only scan
+    visit: str  # or '' for the subject's only scan
     region: str  # a name, a side, both, or '' for the scan's only region
     point: tuple[float, ...]
 
 
-def scans_listed(path: Path, scans: Sequence[Scan]) -> list[Scan]:
-    """The scans that the table has rows for."""
+def are_listed(path: Path, scans: Sequence[Scan]) -> list[bool]:
+    """Whether the table has rows for each scan."""
     table = _table_in(path)
-    rows = [[*_rows_for(table, scan)] for scan in scans]
+    rows = [list(_rows_for(table, scan)) for scan in scans]
     uses = Counter(row.line for own in rows for row in own)
     if not uses:
         raise FileError(
@@ -41,7 +41,7 @@ def scans_listed(path: Path, scans: Sequence[Scan]) -> list[Scan]:
         )
     if shared := [line for line, count in uses.items() if count > 1]:
         raise FileError(f"{path}, line {shared[0]}: it fits several scans; give its session")
-    return [scan for scan, own in zip(scans, rows) if own]
+    return [bool(own) for own in rows]
 
 
 def centres_of(path: Path, scan: Scan, regions: Collection[str]) -> dict[str, HostArray]:
@@ -71,9 +71,8 @@ def _fits(written: str, region: str) -> bool:
 
 
 def _rows_for(table: dict[str, list[_Row]], scan: Scan) -> Iterator[_Row]:
-    session = (scan.session or "").removeprefix("ses-")
-    rows = table.get(scan.subject.removeprefix("sub-"), ())
-    return (row for row in rows if row.session in ("", session))
+    visit = visit_key(scan.visit or "")
+    return (row for row in table.get(person_key(scan.subject), ()) if row.visit in ("", visit))
 
 
 def _table_in(path: Path) -> dict[str, list[_Row]]:
@@ -85,30 +84,24 @@ def _table_in(path: Path) -> dict[str, list[_Row]]:
 @lru_cache(1)
 def _read(path: Path, _version: tuple[int, int]) -> dict[str, list[_Row]]:
     """Rows by subject."""
-    table = read_table(path, (*_SUBJECT, "x_mm", "x"))
-    subject = table.require(*_SUBJECT)
+    table = read_table(path, (*ID_COLUMNS, "x_mm", "x"))
+    subject = table.require(*ID_COLUMNS)
     axes = [table.require(f"{axis}_mm", axis) for axis in "xyz"]
     points = np.transpose([table.numbers(axis) for axis in axes])
     if len(faults := np.argwhere(~(abs(points) < _FARTHEST))):
         row, axis = faults[0].tolist()
         raise table.fault(row, axes[axis], "is not a coordinate; give it in mm, or delete the row")
 
-    def optional(*names: str) -> list[str]:
-        cells = table.text(name) if (name := table.find(*names)) else [""] * len(table)
-        return ["" if cell.lower() in MISSING else cell for cell in cells]
-
+    visits = cells_of(table, table.find(*VISIT_COLUMNS))
+    sides = cells_of(table, table.find("side", "hemisphere"))
+    regions = cells_of(table, table.find("region"))
     rows: dict[str, list[_Row]] = {}
-    sessions, sides, regions = (
-        optional(*_SESSION),
-        optional("side", "hemisphere"),
-        optional("region"),
-    )
     for row, name in enumerate(table.text(subject)):
         if not name:
             raise table.fault(row, subject, "is empty; name the subject, or delete the row")
         region, side = normalise(regions[row]), normalise(sides[row])
         if not region or split_side(region)[0] != split_side(side)[0]:
             region = normalise(f"{side} {region}")
-        entry = _Row(table.lines[row], sessions[row].removeprefix("ses-"), region, (*points[row],))
-        rows.setdefault(name.removeprefix("sub-"), []).append(entry)
+        entry = _Row(table.lines[row], visit_key(visits[row]), region, tuple(points[row]))
+        rows.setdefault(person_key(name), []).append(entry)
     return rows

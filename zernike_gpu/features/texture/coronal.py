@@ -1,7 +1,6 @@
 """A T1 as coronal slices with 1 mm pixels, and where masks lie on it."""
 
 from itertools import product
-from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,8 +9,9 @@ from nibabel import orientations
 from nibabel.affines import apply_affine, voxel_sizes
 
 from zernike_gpu.errors import FileError
-from zernike_gpu.formats.volumes import Volume, open_volume
+from zernike_gpu.features.images import read_image
 from zernike_gpu.kernels.device import HostArray
+from zernike_gpu.shapes.grid import Grid
 from zernike_gpu.shapes.mask import Mask
 
 _AXES = "AIR"  # Where slices, rows and columns count towards.
@@ -19,24 +19,6 @@ _NEAR_ENOUGH = 0.05  # To 1 mm.
 _WIDEST = 1000  # mm
 DECIMALS = 4
 """Of a position in pixels. Headers are in single precision, and their noise must break no tie."""
-
-
-def require_orientation(volume: Volume) -> None:
-    if not volume.oriented:
-        raise FileError(
-            f"{volume.path}: its header does not say which way the head lies, which texture "
-            "needs; give it a qform or sform"
-        )
-
-
-def read_image(path: Path) -> tuple[HostArray, HostArray]:
-    """The values and affine of a 3-D image."""
-    with open_volume(path) as volume:
-        require_orientation(volume)
-        if (count := prod(volume.shape[3:]) * volume.layers) > 1:
-            raise FileError(f"{path}: it holds {count} volumes; save the one to use as a 3-D image")
-        (voxels,) = volume.frames()
-    return voxels, volume.affine
 
 
 class Cover(NamedTuple):
@@ -47,33 +29,34 @@ class Cover(NamedTuple):
     outside: float  # the share of the mask that is off the grid
 
 
-class Grid(NamedTuple):
-    shape: tuple[int, ...]
-    affine: HostArray
+def cover_of(grid: Grid, mask: Mask) -> Cover:
+    """By linear interpolation, which unlike nearest neighbours favours no stored order."""
+    onto = np.linalg.solve(grid.affine, mask.affine)
+    found = np.unravel_index(np.flatnonzero(mask.array.T), mask.array.shape[::-1])
+    rounded = onto.round(DECIMALS)
+    points = apply_affine(rounded, np.transpose(found[::-1]))
+    within = ((points >= -0.5) & (points <= np.subtract(grid.shape, 0.5))).all(1)
+    outside = 1 - float(within.mean())
+    same_lattice = (rounded == onto.round()).all() and abs(rounded[:3, :3]).sum() == 3
+    if same_lattice or not within.any():
+        return Cover(points[within].astype(int), np.ones(within.sum()), outside)
 
-    def cover(self, mask: Mask) -> Cover:
-        """By linear interpolation, which unlike nearest neighbours favours no stored order."""
-        onto = np.linalg.solve(self.affine, mask.affine)
-        found = np.unravel_index(np.flatnonzero(mask.array.T), mask.array.shape[::-1])
-        rounded = onto.round(DECIMALS)
-        points = apply_affine(rounded, np.transpose(found[::-1]))
-        within = ((points >= -0.5) & (points <= np.subtract(self.shape, 0.5))).all(1)
-        outside = 1 - float(within.mean())
-        same_lattice = (rounded == onto.round()).all() and abs(rounded[:3, :3]).sum() == 3
-        if same_lattice or not within.any():
-            return Cover(points[within].astype(int), np.ones(within.sum()), outside)
+    from scipy import ndimage
 
-        from scipy import ndimage
-
-        corners = apply_affine(onto, list(product(*((-1, side) for side in mask.array.shape))))
-        low = np.floor(corners.min(0)).clip(0).astype(int)
-        high = np.minimum(np.ceil(corners.max(0)) + 1, self.shape).astype(int)
-        back = np.linalg.inv(onto)
-        back[:, 3] = back @ [*low, 1]
-        box = ndimage.affine_transform(
-            mask.array, back, 0, tuple(high - low), output=np.float64, order=1, mode="grid-constant"
-        ).round(DECIMALS - 1)
-        return Cover(np.argwhere(box) + low, box[box > 0], outside)
+    corners = apply_affine(onto, list(product(*((-1, side) for side in mask.array.shape))))
+    low = np.floor(corners.min(0)).clip(0).astype(int)
+    high = np.minimum(np.ceil(corners.max(0)) + 1, grid.shape).astype(int)
+    back = np.linalg.inv(onto)
+    back[:, 3] = back @ [*low, 1]
+    box = ndimage.affine_transform(
+        mask.array,
+        back,
+        output_shape=tuple(high - low),
+        output=np.float64,
+        order=1,
+        mode="grid-constant",
+    ).round(DECIMALS - 1)
+    return Cover(np.argwhere(box) + low, box[box > 0], outside)
 
 
 class Coronal:
@@ -84,7 +67,7 @@ class Coronal:
     """
 
     def __init__(self, path: Path) -> None:
-        voxels, affine = read_image(path)
+        voxels, affine = read_image(path, oriented=True)
         turn = orientations.ornt_transform(
             orientations.io_orientation(affine), orientations.axcodes2ornt(_AXES)
         )

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from zernike_gpu.errors import FileError
-from zernike_gpu.features.family import Segmentation
+from zernike_gpu.features.images import read_image
+from zernike_gpu.features.segmentation import Segmentation
 from zernike_gpu.shapes.mask import Mask, bounding_box, cropped
 
-from .coronal import Coronal, read_image
+from .coronal import Coronal, cover_of
 
 _VENTRICLE = re.compile(r"ventricle|inf_lat_vent")
 
@@ -27,7 +28,7 @@ def measure_csf(t1: Coronal, segmentation: Segmentation, listed: Path | None) ->
         return "the csf mask is empty"
     if mask is None:
         return "the label map has no named ventricles; give a mask in the manifest's csf column"
-    cover = t1.stored.cover(mask)
+    cover = cover_of(t1.stored, mask)
     values = t1.voxels[tuple(cover.points[cover.shares >= 0.5].T)].astype(float)
     values = np.sort(values[np.isfinite(values)])  # So that the stored order changes no bit.
     if not len(values):
@@ -39,12 +40,12 @@ def measure_csf(t1: Coronal, segmentation: Segmentation, listed: Path | None) ->
 
 def _ventricles(segmentation: Segmentation) -> Mask | None:
     labels = [n for n, name in segmentation.atlas.names.items() if _VENTRICLE.search(name)]
-    return segmentation.read(labels).crop(labels) if labels else None
+    return segmentation.labels(labels).crop(labels) if labels else None
 
 
 def _mask_in(path: Path) -> Mask | None:
     """One label, or a probability map's voxels above a half."""
-    voxels, affine = read_image(path)
+    voxels, affine = read_image(path, oriented=True)
     inside = voxels.T > 0.5
     if (box := bounding_box(inside)) is None:
         return None

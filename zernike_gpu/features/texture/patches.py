@@ -9,9 +9,10 @@ from nibabel.affines import apply_affine
 from zernike_gpu.core.regions import pairs_among
 from zernike_gpu.errors import FileError
 from zernike_gpu.kernels.device import HostArray
+from zernike_gpu.shapes.grid import Grid
 from zernike_gpu.shapes.mask import Mask
 
-from .coronal import DECIMALS, Coronal, Cover, Grid
+from .coronal import DECIMALS, Coronal, Cover, cover_of
 from .filters import SIDE
 
 SLICES = 3
@@ -35,7 +36,7 @@ def place(
     corners, notes = {}, []
     present = {name: mask for name, mask in regions.items() if mask}
     if present.keys() - by_hand.keys():
-        covers = {name: t1.grid.cover(mask) for name, mask in present.items()}
+        covers = {name: cover_of(t1.grid, mask) for name, mask in present.items()}
         if all(cover.outside == 1 for cover in covers.values()):
             raise FileError(
                 f"{t1.path}: no region of the label map lies within it; give the T1 that was "
@@ -75,7 +76,7 @@ def _automatic(grid: Grid, covers: Mapping[str, Cover]) -> dict[str, HostArray |
         total = (sides.sum(0) * sides.all(0)).round(DECIMALS)
         slices = np.sort(np.argsort(-total, kind="stable")[:SLICES])
         if np.count_nonzero(total[slices]) < SLICES:
-            shared = " with its other side" * (name in pairs)
+            shared = " with its other side" if name in pairs else ""
             outcomes[name] = f"it lies on fewer than {SLICES} coronal slices{shared}"
             continue
         weights = (cover.points[:, 0] == slices[:, None]) * cover.shares

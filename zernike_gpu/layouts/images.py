@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from zernike_gpu.core.scan import Scan
 from zernike_gpu.formats.tables import MISSING, column_key
-from zernike_gpu.pipeline.recipe import Scan
 
 from . import bids
 from .manifest import path_in
@@ -15,7 +15,7 @@ _FREESURFER_T1 = ("norm.mgz", "nu.mgz", "orig_nu.mgz", "T1.mgz", "orig.mgz")
 
 def listed(scan: Scan, column: str) -> Path | None:
     """The file in a column of the scan's manifest, if there is one."""
-    for name, cell in (scan.extra or {}).items():
+    for name, cell in (scan.cells or {}).items():
         if scan.manifest and column_key(name) == column_key(column) and cell.lower() not in MISSING:
             return path_in(scan.manifest, cell)
     return None

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from zernike_gpu.errors import FileError
+from zernike_gpu.features.images import read_image
 from zernike_gpu.formats.labels import LabelMap
 from zernike_gpu.formats.volumes import open_volume
 
 from .alignment import Anatomy, Fit
-from .finding import Files
+from .finding import TracerFiles
 from .images import Image, total_of, weighted_frames
 from .timing import frame_weights
 from .tracers import Window
@@ -20,7 +21,7 @@ _CLEARLY_BETTER = 0.1  # In the score.
 
 
 def average(
-    files: Files, tracer: str, window: Window | None, align: bool, notes: list[str]
+    files: TracerFiles, tracer: str, window: Window | None, *, align: bool, notes: list[str]
 ) -> Image:
     """The mean over the window."""
     with open_volume(files.image) as volume:
@@ -29,7 +30,9 @@ def average(
         if not volume.oriented:
             notes.append(f"a header of {tracer} does not say which side is left")
         count = prod(volume.shape[3:])
-        weights = frame_weights(files.image, count, files.sidecars, tracer, window, notes)
+        weights = frame_weights(
+            files.image, count, sidecars=files.sidecars, tracer=tracer, window=window, notes=notes
+        )
         frames = weighted_frames(volume, weights)
         if not align:
             return Image(total_of(frames), volume.affine)
@@ -40,7 +43,13 @@ def average(
 
 
 def place(
-    image: Image, files: Files, tracer: str, labels: LabelMap, anatomy: Anatomy, t1: Path | None
+    image: Image,
+    files: TracerFiles,
+    tracer: str,
+    *,
+    labels: LabelMap,
+    anatomy: Anatomy,
+    t1: Path | None,
 ) -> tuple[Image, Fit]:
     """The image after its transform and, with a T1, registration; and how well it fits."""
     placed, remedy = image, f"pass --register-pet, or give a transform in pet_{tracer}_transform"
@@ -49,9 +58,12 @@ def place(
         placed = image.moved(transform)
         remedy = f"check that {files.transform} leads from this PET to the T1"
     if t1:
-        placed = _registered(placed, t1, anatomy)
+        from .registration import registered
+
+        values, affine = read_image(t1, oriented=False)
+        placed = registered(placed, Image(values, affine), anatomy)
         remedy = (
-            f"registration did not mend that, so check that it and {t1} are this subject's, or "
+            f"registration did not correct that, so check that it and {t1} are this subject's, or "
             f"give a starting point in pet_{tracer}_transform"
         )
     fit = anatomy.fit(placed)
@@ -76,13 +88,3 @@ def place(
             f"{files.image}: it is out of register with the segmentation ({fit.fault}); {remedy}"
         )
     return placed, fit
-
-
-def _registered(image: Image, t1: Path, anatomy: Anatomy) -> Image:
-    from .registration import registered
-
-    with open_volume(t1) as volume:
-        if prod(volume.shape[3:]) * volume.layers > 1:
-            raise FileError(f"{t1}: it holds several volumes; give a 3-D T1")
-        (values,) = volume.frames()
-        return registered(image, Image(values, volume.affine), anatomy)

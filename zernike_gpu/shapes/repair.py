@@ -1,4 +1,4 @@
-"""Mending the winding, and on request the holes, of meshes as files hold them."""
+"""Repairing the winding, and on request the holes, of meshes as files hold them."""
 
 import numpy as np
 
@@ -15,10 +15,17 @@ def repair(mesh: Mesh, close_holes: bool = False) -> Mesh:
 
     A mesh that already bounds a solid keeps its winding. Otherwise a point is inside when a ray
     from it crosses the surface an odd number of times, so a body within another is a cavity.
-    `close_holes` spans each hole with a fan from the mean of its rim.
+
+    Args:
+        mesh: A surface as a file holds it.
+        close_holes: Whether to span each hole with a fan from the mean of its rim.
 
     Raises:
         ShapeError: The mesh is open, or no winding makes it bound a solid.
+
+    >>> corner_without_a_base = Mesh(np.eye(4)[:, 1:], [[0, 2, 1], [0, 1, 3], [0, 3, 2]])
+    >>> repair(corner_without_a_base, close_holes=True)
+    Mesh(5 vertices, 6 faces)
     """
     vertices, faces = merged(to_host(mesh.vertices).astype(float), to_host(mesh.faces))
     if not solid_problem(vertices, faces):

@@ -1,0 +1,45 @@
+"""A scan: whose it is, and where its segmentation lies."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .ids import identify
+
+
+@dataclass(slots=True)
+class Scan:
+    """One row of the table. Each feature family finds any other files that it needs.
+
+    >>> scan = Scan("OAS1_0001_MR2", Path("OAS1_0001_MR2/mri/aseg.mgz"))
+    >>> scan.person, scan.visit
+    ('OAS1_0001', 'MR2')
+    """
+
+    subject: str
+    path: Path  # of the label map or mesh
+    session: str | None = None
+    person: str = ""  # by default, the one that the subject's id names
+    visit: str | None = None  # by default the session, or else the one that the id names
+    source: str = ""  # the path from its input, with forward slashes
+    label_table: Path | None = None  # which names its labels
+    stats: Path | None = None  # FreeSurfer's aseg.stats, which need not exist
+    icv: float | None = None  # from a manifest, in mm³
+    manifest: Path | None = None  # that lists it
+    cells: dict[str, str] | None = None  # its manifest's other columns
+    problem: str | None = None  # why it cannot be read, if that is plain already
+
+    def __post_init__(self) -> None:
+        named_visit = None
+        if not self.person:
+            self.person, named_visit = identify(self.subject)
+        self.visit = self.visit or self.session or named_visit
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        """What no two rows of a table may share."""
+        return self.subject, self.visit if self.manifest else self.session
+
+    @property
+    def id(self) -> str:
+        """For messages."""
+        return " ".join(part for part in self.key if part)
