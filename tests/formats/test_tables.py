@@ -71,6 +71,7 @@ SAVED = {
     "missing dash": CLEAN.replace("Köln,", "Köln,-"),
     "header again": CLEAN.replace("b-1", "subject,site,volume\nb-1"),
     "comments": f"# made by hand\n{CLEAN}# the end\n# a, b, c, d\n",
+    "units and totals": CLEAN.replace("\n", "\n,,mm3\n", 1) + "Total,,1220.5\nMean,,610\n",
     "markdown": "".join(
         f"| {line.replace(',', ' | ')} |\n"
         for line in CLEAN.replace("\n", "\n---,:--,--:\n", 1).splitlines()
@@ -222,6 +223,12 @@ def test_small_files_that_stand_for_huge_tables_are_refused(tmp_path):
             read_table(saved(tmp_path, data))
 
 
+def test_a_row_with_no_id_is_kept_for_its_caller_to_refuse(tmp_path):
+    for row in (",a.nii,1", ",a.nii,"):
+        table = read_table(saved(tmp_path, f"subject,file,icv\n{row}\nb,b.nii,2\n"), ["subject"])
+        assert table.text("subject") == ["", "b"]
+
+
 def test_a_manifest_is_read_without_pandas(tmp_path):
     path = saved(tmp_path, "subject,segmentation,icv_mm3\na,a.nii,1500000\nb,b.nii,\n")
     program = (
@@ -286,7 +293,7 @@ def test_label_names_may_hold_spaces(tmp_path):
         ("4,head\n4,tail\n", "line 2: label 4 has two names"),
         ("index,name\n4.5,head\n", "line 2: index '4.5' is not a whole number"),
         ("1 a 0 0 0 0\n2 b 0 0 0 0\n3 c d 0 0\n", "line 3: '3 c d 0 0' is not written as"),
-        ("index,name\n", "names no labels"),
+        ("index,name\n4,\n", "names no labels"),
     ],
 )
 def test_faulty_label_names_are_refused(tmp_path, text, message):

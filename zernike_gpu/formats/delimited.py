@@ -42,7 +42,6 @@ class _Layout:
     expected: int  # how many expected names the header has
     columns_shown: int  # by the header and the rows alike
     is_regular: bool  # most rows are as wide as the header
-    is_padded: bool  # spaces stand between a separator and a quotation mark
     has_rival: bool  # the header holds another separator, and one that is rare in names
 
     def fit(self) -> tuple[int, bool, int]:
@@ -150,7 +149,6 @@ def _layout_with(separator: str, lines: Sequence[str], keys: Collection[str]) ->
         expected=headers.count_expected(rows[index], keys),
         columns_shown=min(len(names), max(map(len, below), default=len(names))),
         is_regular=usual in (len(names), widths[index]),
-        is_padded=any(f'{separator} "' in line or line.startswith(' "') for line in lines),
         has_rival=any(mark in lines[ends[index] - 1] for mark in ";\t" if mark != separator),
     )
 
@@ -181,8 +179,8 @@ def _without_padding(data: bytes, layout: _Layout) -> bytes:
                 data = data.replace(b"  ", b" ")
         data = data.replace(b"\n ", b"\n").replace(b" \n", b"\n").replace(b" \r", b"\r")
         return data.removesuffix(b" ")
-    if layout.is_padded:
-        separator = re.escape(layout.separator.encode())
+    separator = re.escape(layout.separator.encode())
+    if b'"' in data and b" " in data and re.search(rb'%b +"' % separator, data):
         return re.sub(rb"(?<![^%b\n]) *(%b) *" % (separator, _QUOTED), rb"\1", data)
     return data
 
@@ -316,6 +314,8 @@ def _without_filler(table: Any, lines: list[int], layout: _Layout) -> tuple[Any,
         is_header &= pc.equal(own, name).to_numpy()
         if index != first or len(layout.names) == 1:
             is_empty &= pc.match_substring_regex(own, "^(:?--+:?)?$").to_numpy()
+        if not (is_empty | is_header).any():
+            return table, lines
     is_empty &= np.array([leading[row] != layout.names[first] for row in suspects])
 
     keep = np.ones(len(table), bool)

@@ -1,4 +1,4 @@
-"""Which row of a table is its header, and which column holds its ids."""
+"""A table's layout: its header, its column of ids, and the rows that are subjects."""
 
 import re
 from collections import Counter
@@ -19,6 +19,8 @@ _UNNAMED = re.compile(r"|Unnamed: ?\d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
 _FREESURFER = re.compile(
     r"Measure[:.]\w+|[lr]h\.[\w.+-]+\.(area|volume|thickness(std|\.T1)?|\w+curv|foldind|curvind)"
 )
+# Not SD, Min or Max, which could be somebody's initials or name.
+_SUMMARY = re.compile(r"((grand )?totals?|mean|average|median|stdev):?", re.IGNORECASE)
 
 
 def column_key(name: str) -> str:
@@ -97,6 +99,28 @@ def with_ids_named(
             elif is_leading:
                 names[index] = ""
     return names
+
+
+def rows_of_subjects(ids: Any, columns: Collection[Any]) -> range:
+    """All rows but one of units under the header, and those of totals or means at the end."""
+    start, stop = 0, len(ids)
+    if stop > 1 and not _cell(ids, 0) and _starts_with_units(columns):
+        start = 1
+    while stop > start and _SUMMARY.fullmatch(_cell(ids, stop - 1)):
+        stop -= 1
+    return range(start, stop) if stop > start else range(len(ids))
+
+
+def _cell(column: Any, row: int) -> str:
+    return cells.text(column.slice(row, 1))[0]
+
+
+def _starts_with_units(columns: Collection[Any]) -> bool:
+    """The first row has no number, and has only dashes or else a word above numbers."""
+    filled = [column for column in columns if _cell(column, 0).lower() not in cells.MISSING]
+    if any(cells.is_numeric(column.slice(0, 1)) for column in filled):
+        return False
+    return not filled or any(cells.is_numeric(column.slice(1)) for column in filled)
 
 
 def _holds_ids(column: Any, names: Sequence[str], columns: Sequence[Any]) -> bool:

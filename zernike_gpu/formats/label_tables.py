@@ -43,8 +43,8 @@ def read_label_table(path: Path) -> dict[int, str]:
     for line, label, name in _from_lines(path) or _from_table(path):
         if names.setdefault(label, name) != name:
             raise FileError(f"{path}, line {line}: label {label} has two names; keep one")
-    if not names:
-        raise FileError(f"{path}: it names no labels; add a row for each")
+    if not any(names.values()):
+        raise FileError(f"{path}: it names no labels; add a row with a name for each")
     return {label: name for label, name in names.items() if label and name}
 
 
@@ -88,4 +88,4 @@ def _from_table(path: Path) -> Iterator[_Entry]:
             raise table.fault(
                 row, label_column, "is not a whole number; give each row its label's value"
             )
-        yield _Entry(table.lines[row], int(label), name)
+        yield _Entry(table.lines[row], int(label), " ".join(name.split()))

@@ -21,7 +21,7 @@ from .cells import MISSING
 from .delimited import parse_text
 from .files import as_utf8
 from .frames import parse_frame, parse_parquet
-from .headers import column_key, with_ids_named
+from .headers import column_key, has_id_column, rows_of_subjects, with_ids_named
 from .table_files import Parsed, table_bytes
 
 __all__ = ["MISSING", "Table", "column_key", "frame_table", "read_table"]
@@ -201,4 +201,11 @@ def _table(path: Path, parsed: Parsed, keys: Collection[str], line_word: str) ->
             raise FileError(f"{path}: two columns are named {name!r}; rename or remove one")
     names = with_ids_named(parsed.names, parsed.columns, keys)
     columns = {name: column for name, column in zip(names, parsed.columns) if name}
-    return Table(path, columns, parsed.lines, line_word)
+    lines = parsed.lines
+    first = next(iter(columns), "")
+    if has_id_column([first]):
+        rows = rows_of_subjects(columns[first], columns.values())
+        if len(rows) < len(lines):
+            columns = {name: column[rows.start : rows.stop] for name, column in columns.items()}
+            lines = lines[rows.start : rows.stop]
+    return Table(path, columns, lines, line_word)
