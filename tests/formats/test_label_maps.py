@@ -1,16 +1,22 @@
 """One label map in every way that it can be stored, written by other libraries."""
 
 import gzip
+import io
+import re
+import sys
 import tracemalloc
 
 import nibabel as nib
 import nrrd
 import numpy as np
 import pytest
+import scipy.io
+import SimpleITK
+from scipy import ndimage
 
 import zernike_gpu as zg
-from zernike_gpu.formats.labels import read_labels
-from zernike_gpu.formats.volumes import open_volume
+from zernike_gpu.formats.labels import MOST_RUNS_OF_NOISE, read_labels
+from zernike_gpu.formats.volumes import files_of, open_volume
 
 from ..support import solids
 from ..support.solids import assert_close
@@ -66,6 +72,55 @@ def as_nrrd(data=VOXELS, unit=1, **fields):
     return lambda path: nrrd.write(str(path), data, header | {"space origin": lps[:, 3]} | fields)
 
 
+def by_itk(compress=False, to_frame=(-1, -1, 1)):
+    """ITK's frame is LPS, but it writes a MINC file's coordinates as it finds them."""
+
+    def write(path):
+        affine = np.diag(to_frame) @ AFFINE[:3]
+        spacing = np.linalg.norm(affine[:, :3], axis=0)
+        image = SimpleITK.GetImageFromArray(VOXELS.T.astype("i2"))
+        image.SetSpacing(spacing)
+        image.SetDirection((affine[:, :3] / spacing).ravel())
+        image.SetOrigin(affine[:, 3])
+        SimpleITK.WriteImage(image, path, compress)
+
+    return write
+
+
+def big_endian_metaimage(path):
+    """With the fields' older names, and bytes to skip."""
+    path.with_suffix(".raw").write_bytes(b"skipped" + VOXELS.astype(">u2").tobytes("F"))
+    path.write_text(
+        f"NDims = 3\r\nDimSize = {' '.join(map(str, VOXELS.shape))}\r\nHeaderSize = -1\r\n"
+        "ElementSize = 0.75 1.5 2\r\nOrientation = 0 -1 0 1 0 0 0 0 1\r\nPosition = -10 20 30\r\n"
+        "ElementByteOrderMSB = True\r\nElementType = MET_USHORT\r\n"
+        f"ElementDataFile = {path.stem}.raw\r\n"
+    )
+
+
+def minc_1(path):
+    """As the MINC tools resample labels: each slice is stretched over a range of integers."""
+    packed = io.BytesIO()
+    file = scipy.io.netcdf_file(packed, "w")
+    names = ("zspace", "yspace", "xspace")
+    for name, size, axis in zip(names, VOXELS.T.shape, AFFINE[:3, 2::-1].T):
+        file.createDimension(name, size)
+        variable = file.createVariable(name, "i", ())
+        step = np.linalg.norm(axis)
+        variable.spacing, variable.units = "regular__", "mm"
+        variable.step, variable.direction_cosines = step, axis / step
+        variable.start = AFFINE[:3, 3] @ axis / step
+    tops = VOXELS.max(axis=(0, 1)).clip(1)
+    file.createVariable("image-min", "d", names[:1])[:] = 0
+    file.createVariable("image-max", "d", names[:1])[:] = tops
+    image = file.createVariable("image", "h", names)
+    image.signtype, image.valid_range = "signed__", np.array([0.0, 4095.0])
+    image[:] = np.rint(VOXELS / tops * 4095).T
+    file.flush()
+    data = packed.getvalue()
+    path.write_bytes(gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
+
+
 def in_units(unit):
     return np.diag([1 / unit] * 3 + [1]) @ AFFINE
 
@@ -99,6 +154,14 @@ STORED = {
     "text.nrrd": as_nrrd(encoding="ascii"),
     "detached.nhdr": as_nrrd(),
     "cm.nrrd": as_nrrd(unit=10, **{"space units": ["cm"] * 3}),
+    "spm.img": nifti(kind=nib.Spm2AnalyzeImage),
+    "itk.mha": by_itk(),
+    "packed.mha": by_itk(compress=True),
+    "detached.mhd": by_itk(compress=True),
+    "old.mhd": big_endian_metaimage,
+    "one.mnc": minc_1,
+    "one.mnc.gz": minc_1,
+    "two.mnc": by_itk(to_frame=(1, 1, 1)),
 }
 
 
@@ -183,6 +246,11 @@ def flipped_bit(data):
     return packed
 
 
+def damaged_metaimage(path):
+    by_itk(compress=True)(path)
+    path.write_bytes(path.read_bytes()[:-2] + b"xx")  # The checksum.
+
+
 def claiming(*sides):
     return lambda data: data[:42] + np.array(sides, "<i2").tobytes() + data[48:]
 
@@ -201,6 +269,7 @@ BROKEN = {
     "cut.nii.gz": (rewritten(lambda data: gzip.compress(data)[:-4]), "truncated"),
     "bit.nii.gz": (rewritten(flipped_bit), "corrupt"),
     "bit.mgz": (rewritten(flipped_bit, "plain.mgh"), "corrupt"),
+    "bit.mha": (damaged_metaimage, "corrupt"),
     "huge.nii": (rewritten(claiming(30000, 30000, 30000)), "claims 30000 × 30000 × 30000"),
     "large.nii": (rewritten(claiming(900, 900, 900)), "truncated"),
     "negative.nii": (rewritten(claiming(5, -5, 5)), "claims 5 × -5 × 5"),
@@ -245,3 +314,85 @@ def test_a_whole_brain_at_a_third_of_a_millimetre_is_streamed(tmp_path):
     tracemalloc.stop()
     assert table.a_volume_mm3[0] == 8 / 32
     assert peak < 20e6
+
+
+@pytest.mark.parametrize("micro", ["\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "microns"])
+def test_an_nrrd_header_keeps_its_text(tmp_path, micro):
+    units = " ".join([f'"{micro}"'] * 3)
+    header = "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 3 4\nencoding: raw\nspace: RAS\n"
+    header += f"space directions: (25,0,0) (0,25,0) (0,0,25)\nspace units: {units}\n"
+    header += "Segment0_Name:=amígdala\nSegment0_LabelValue:=2\n\n"
+    (tmp_path / "a.seg.nrrd").write_bytes(header.encode() + b"\2" * 24)
+    table = extract(tmp_path / "a.seg.nrrd", regions="amígdala")
+    assert table.filter(like="volume_mm3").iloc[0, 0] == pytest.approx(24 * 0.025**3)
+
+
+@pytest.mark.parametrize("kept", [("mat", "M"), ("mat",), ("M",)])
+def test_spms_matrix_places_an_analyze_image(tmp_path, kept):
+    nib.Spm2AnalyzeImage(VOXELS, AFFINE).to_filename(path := tmp_path / "a.img")
+    written = scipy.io.loadmat(matrix := tmp_path / "a.mat")
+    scipy.io.savemat(matrix, {name: written[name] for name in kept})
+    assert files_of(path) == [tmp_path / "a.hdr", path, matrix]
+    with open_volume(path) as volume:
+        assert_close(volume.affine, AFFINE)
+        assert volume.oriented == ("mat" in kept)
+
+
+def test_a_matrix_beside_nifti_is_not_its_affine(tmp_path):
+    STORED["pair.img"](tmp_path / "a.img")
+    np.savetxt(tmp_path / "a.mat", np.eye(4))
+    with open_volume(tmp_path / "a.img") as volume:
+        assert_close(volume.affine, AFFINE)
+
+
+@pytest.mark.parametrize(
+    ("affine", "cause"),
+    [
+        (np.diag([1e30, 1e30, 1e30, 1]), r"voxels of 1e\+30"),
+        (np.diag([1e-30, 1e-30, 1e-30, 1]), "voxels of 1e-30"),
+        (np.diag([1, 1000, 1, 1]), "or its unit of length"),
+        (solids.affine(np.eye(3), (0, 1e20, 0)), "from the origin"),
+    ],
+)
+def test_absurd_lengths_are_refused(tmp_path, affine, cause):
+    nifti(affine=affine)(tmp_path / "a.nii")
+    with pytest.raises(zg.FileError, match=cause):
+        extract(tmp_path / "a.nii", regions="a=3")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "slope"), [("f4", 0.3, 1), ("u1", 1, 1 / 255), ("i2", 1, 1 / 32767)]
+)
+def test_one_value_of_any_size_makes_a_mask(tmp_path, dtype, value, slope):
+    image = nib.Nifti1Image((value * (VOXELS == 3)).astype(dtype), AFFINE)
+    image.header.set_slope_inter(slope, 0)
+    image.to_filename(tmp_path / "a.nii")
+    assert extract(tmp_path / "a.nii").roi_volume_mm3[0] == 2.25 * (VOXELS == 3).sum()
+
+
+@pytest.mark.parametrize("top", [0.004, 0.5, 1, 99.5])
+def test_the_advised_threshold_gives_the_mask(tmp_path, top):
+    nifti(top * (VOXELS == 3) + top / 7 * (VOXELS == 1))(path := tmp_path / "a.nii")
+    with pytest.raises(zg.FileError) as raised:
+        extract(path)
+    advised = float(re.search(r"--threshold (\S+);", str(raised.value))[1])
+    assert extract(path, threshold=advised).roi_volume_mm3[0] == 2.25 * (VOXELS == 3).sum()
+
+
+def test_noise_is_refused_and_a_thin_folded_sheet_is_not(tmp_path, rng):
+    noise = rng.random((96, 96, 96))
+    with pytest.raises(zg.FileError, match="noise, not a structure"):
+        extract(save(tmp_path / "noise.nii", (noise > 0.5).astype("u1")))
+    field = ndimage.gaussian_filter(noise - 0.5, 1.5)
+    sheet = abs(field) < 0.4 * field.std()
+    with open_volume(save(tmp_path / "sheet.nii", sheet.astype("u1"))) as volume:
+        labels = read_labels(volume)
+    assert len(labels.starts) > MOST_RUNS_OF_NOISE
+    assert (labels.crop([1]).array == sheet).all()
+
+
+def test_minc_2_without_its_extra_gives_the_install_line(tmp_path, monkeypatch):
+    STORED["two.mnc"](tmp_path / "a.mnc")
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    with pytest.raises(zg.FileError, match=r"pip install 'zernike-gpu\[minc\]'"):
+        extract(tmp_path / "a.mnc")

@@ -1,4 +1,6 @@
 import gzip
+import sys
+import tracemalloc
 
 import nibabel as nib
 import numpy as np
@@ -60,6 +62,84 @@ def rows(prefix, values):
     return [prefix + " ".join(map(str, row)) for row in np.asarray(values).tolist()]
 
 
+def mni(cells, colouring):
+    colours = np.ones(({0: 1, 1: len(cells), 2: len(V)}[colouring], 4))
+    ends = np.cumsum([len(cell) for cell in cells])
+    return text(
+        "P 0.3 0.3 0.4 10 1 8",
+        *rows(" ", V),
+        *rows(" ", V / 40),
+        f"{len(cells)} {colouring}",
+        *rows(" ", colours),
+        *rows(" ", [ends]),
+        *rows(" ", cells),
+    )
+
+
+def box_in_vtk(cells=QUADS, strips=False):
+    """With every kind of field array, and the metadata that newer versions write."""
+    core = pytest.importorskip("vtkmodules.vtkCommonCore")
+    model = pytest.importorskip("vtkmodules.vtkCommonDataModel")
+    surface, points, faces = model.vtkPolyData(), core.vtkPoints(), model.vtkCellArray()
+    for vertex in V:
+        points.InsertNextPoint(*vertex)
+    points.GetData().SetComponentName(2, "POLYGONS")
+    points.GetData().GetRange(-1)
+    for cell in cells:
+        faces.InsertNextCell(len(cell), list(cell))
+    surface.SetPoints(points)
+    (surface.SetStrips if strips else surface.SetPolys)(faces)
+    arrays = {
+        "String": ["LPS", "", "two\nlines", "x" * 70, "POINTS 1 float" * 1200],
+        "Variant": [core.vtkVariant(3), core.vtkVariant("a b")],
+        "Bit": [1, 0] * 5,
+        "Double": [np.nan, np.inf],
+    }
+    for kind in ("UnsignedLong", "UnsignedLongLong", "SignedChar", "Short", "IdType"):
+        arrays[kind] = [10, 2, 3]
+    for kind, values in arrays.items():
+        array = getattr(core, f"vtk{kind}Array")()
+        array.SetName(f"3 {kind}")
+        for value in values:
+            array.InsertNextValue(value)
+        surface.GetFieldData().AddArray(array)
+    return surface
+
+
+def by_vtk(binary, version, grid=False, **box):
+    def write(path):
+        surface = box_in_vtk(**box)
+        legacy = pytest.importorskip("vtkmodules.vtkIOLegacy")
+        if grid:
+            joined = pytest.importorskip("vtkmodules.vtkFiltersCore").vtkAppendFilter()
+            joined.AddInputData(surface)
+            joined.Update()
+            surface = joined.GetOutput()
+            writer = legacy.vtkUnstructuredGridWriter()
+        else:
+            writer = legacy.vtkPolyDataWriter()
+        writer.SetInputData(surface)
+        writer.SetFileName(str(path))
+        writer.SetFileType(2 if binary else 1)
+        writer.SetFileVersion(version)
+        writer.Write()
+
+    return write
+
+
+def vtp(mode, **box):
+    def write(path):
+        surface = box_in_vtk(**box)
+        surface.GetFieldData().Initialize()
+        writer = pytest.importorskip("vtkmodules.vtkIOXML").vtkXMLPolyDataWriter()
+        writer.SetInputData(surface)
+        writer.SetFileName(str(path))
+        getattr(writer, f"SetDataModeTo{mode}")()
+        writer.Write()
+
+    return write
+
+
 STORED = {
     "binary.ply": exported(),
     "ascii.ply": exported(encoding="ascii"),
@@ -87,6 +167,18 @@ STORED = {
     "strips.vtk": vtk(STRIPS, "TRIANGLE_STRIPS", binary=True),
     "new_ascii.vtk": vtk(STRIPS, "TRIANGLE_STRIPS", version="5.1"),
     "new_binary.vtk": vtk(QUADS, binary=True, version="5.1"),
+    "fields_ascii.vtk": by_vtk(binary=False, version=42),
+    "fields_binary.vtk": by_vtk(binary=True, version=42),
+    "fields_new_ascii.vtk": by_vtk(binary=False, version=51),
+    "fields_new_binary.vtk": by_vtk(binary=True, version=51),
+    "grid_triangles.vtk": by_vtk(binary=False, version=51, grid=True, cells=F),
+    "grid_quads.vtk": by_vtk(binary=True, version=42, grid=True),
+    "grid_strips.vtk": by_vtk(binary=True, version=51, grid=True, cells=STRIPS, strips=True),
+    "ascii.vtp": vtp("Ascii"),
+    "appended.vtp": vtp("Appended", cells=STRIPS, strips=True),
+    "mni.obj": mni(F, colouring=0),
+    "mni_quads.obj": mni(QUADS, colouring=1),
+    "mni_coloured.obj": mni(F, colouring=2),
 }
 
 
@@ -150,3 +242,28 @@ def test_options_for_label_maps_are_refused(tmp_path, options):
     exported()(tmp_path / "box.ply")
     with pytest.raises(zg.SettingsError, match="mesh"):
         extract(tmp_path, **options)
+
+
+def test_an_offset_past_the_cells_is_refused_without_the_memory_that_it_claims(tmp_path):
+    vtk(F, version="5.1")(path := tmp_path / "a.vtk")
+    path.write_bytes(path.read_bytes().replace(b"33 36", b"33 30000000"))
+    tracemalloc.start()
+    with pytest.raises(zg.FileError, match="cells do not add up"):
+        read_mesh(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+
+
+@pytest.mark.parametrize("scale", [1e120, 1e-120])
+def test_absurd_coordinates_are_refused(tmp_path, scale):
+    text("OFF", "8 12 0", *rows("", V * scale), *rows("3 ", F))(tmp_path / "a.off")
+    with pytest.raises(zg.FileError, match="cannot be mm"):
+        read_mesh(tmp_path / "a.off")
+
+
+def test_vtp_without_its_extra_gives_the_install_line(tmp_path, monkeypatch):
+    (tmp_path / "a.vtp").write_text("<VTKFile/>")
+    monkeypatch.setitem(sys.modules, "vtkmodules", None)
+    with pytest.raises(zg.FileError, match=r"pip install 'zernike-gpu\[vtk\]'"):
+        read_mesh(tmp_path / "a.vtp")

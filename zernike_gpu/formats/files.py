@@ -21,9 +21,11 @@ AnyPath: TypeAlias = str | os.PathLike[str]
 NIFTI_SUFFIXES = (".nii.gz", ".nii", ".hdr.gz", ".hdr", ".img.gz", ".img")
 MGH_SUFFIXES = (".mgz", ".mgh.gz", ".mgh")
 NRRD_SUFFIXES = (".seg.nrrd", ".nrrd", ".nhdr")
-VOLUME_SUFFIXES = NIFTI_SUFFIXES + MGH_SUFFIXES + NRRD_SUFFIXES
+METAIMAGE_SUFFIXES = (".mha", ".mhd")
+MINC_SUFFIXES = (".mnc.gz", ".mnc")
+VOLUME_SUFFIXES = NIFTI_SUFFIXES + MGH_SUFFIXES + NRRD_SUFFIXES + METAIMAGE_SUFFIXES + MINC_SUFFIXES
 GIFTI_SUFFIXES = (".surf.gii.gz", ".surf.gii", ".gii.gz", ".gii")
-MESH_SUFFIXES = (*GIFTI_SUFFIXES, ".vtk", ".ply", ".stl", ".obj", ".off")
+MESH_SUFFIXES = (*GIFTI_SUFFIXES, ".vtk", ".vtp", ".ply", ".stl", ".obj", ".off")
 SURFACE_SUFFIXES = (".white", ".pial", ".smoothwm", ".inflated", ".orig", ".surf", ".srf")
 """FreeSurfer's. Unlike the others, these are part of the name: lh.white is not lh.pial."""
 TABLE_SUFFIXES = (

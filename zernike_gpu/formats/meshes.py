@@ -35,6 +35,7 @@ from .unread import (
     refuse_by_name,
 )
 from .vtk import parse_vtk
+from .vtp import read_vtp
 
 LARGEST_FILE = 1 << 30
 """Bytes, once inflated: about 20 million triangles as text."""
@@ -78,6 +79,8 @@ def read_mesh(path: Path) -> Mesh:
             vertices, faces = _gifti(path, data, kind)
         elif suffix == ".vtk":
             vertices, faces = parse_vtk(path, data)
+        elif suffix == ".vtp":
+            vertices, faces = read_vtp(path)
         elif suffix == ".obj" and is_mni_object(data):
             vertices, faces = parse_mni_object(path, data)
         elif suffix:

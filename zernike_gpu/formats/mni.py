@@ -8,7 +8,7 @@ import numpy as np
 from zernike_gpu.kernels.device import HostArray
 
 from .files import MalformedError, TruncatedError
-from .polygons import numbers_in, sizes_from, triangles_of
+from .parsing import numbers_in, sizes_from, triangles_of
 from .unread import POINT_CLOUD, Unread
 
 _SURFACE_PROPERTIES = 5  # Ambient, diffuse and specular light, shine and opacity.

@@ -15,7 +15,7 @@ from zernike_gpu.errors import FileError
 from zernike_gpu.kernels.device import HostArray
 
 from .files import MalformedError, reading
-from .unread import SPLIT_IMAGE
+from .unread import refuse_several_files
 from .voxels import Volume, check_shape, millimetres_in, open_raw
 
 NRRD = "an NRRD image"
@@ -30,7 +30,6 @@ _TO_RAS = {
 }
 _CODECS: dict[str, Any] = {"gzip": gzip_ng, "gz": gzip_ng, "bzip2": bz2, "bz2": bz2}
 _SKIPS = ("line skip", "lineskip", "byte skip", "byteskip")
-_SEVERAL_FILES = re.compile(r"LIST\b.*|.*%\d*d.*( -?\d+){3,4}")
 
 
 def files_of_nrrd(path: Path) -> list[Path]:
@@ -107,8 +106,8 @@ def _voxels(
 
     encoding = header["encoding"].lower()
     data_file = header.get("data file", header.get("datafile"))
-    if data_file and _SEVERAL_FILES.fullmatch(data_file):
-        raise SPLIT_IMAGE.error(path)
+    if data_file:
+        refuse_several_files(path, data_file)
     if encoding in ("hex", "zrl", "zstd"):
         raise FileError(f"{path}: its encoding, {encoding}, is not read; save it as gzip or raw")
     if encoding not in ("raw", *_CODECS) or any(header.get(skip) for skip in _SKIPS):

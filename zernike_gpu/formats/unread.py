@@ -1,5 +1,6 @@
 """Images and meshes that are valid, but are not read: what each is, and how to convert it."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,7 +35,6 @@ GIFTI_VALUES = Unread("a GIfTI file of values or labels with no surface", "give 
 POINT_CLOUD = Unread(
     "a point cloud or a set of lines with no faces", "build a surface from it, as in MeshLab"
 )
-SPLIT_IMAGE = Unread("an image with its slices in separate files", _BY_SLICER)
 VTK_GRID = Unread("a VTK grid of solid cells", _BY_PARAVIEW)
 VTK_IMAGE = Unread("a VTK image (structured points)", _BY_SLICER)
 FREESURFER_VALUES = Unread("a FreeSurfer file of values on a surface", _GIVE_SURFACE)
@@ -123,3 +123,9 @@ def refuse_by_content(path: Path, start: bytes) -> None:
     for place, signature, suffix in _SUFFIX_BY_SIGNATURE:
         if start.startswith(signature, place) and suffix != suffix_of(path.name):
             raise FileError(f"{path}: it holds a {suffix} file; end its name with {suffix}")
+
+
+def refuse_several_files(path: Path, data_file: str) -> None:
+    """Raise FileError if the `data_file` in the header at `path` is a list or a pattern."""
+    if re.match(r"LIST(\s|$)|\S*%\d*d\S*\s+-?\d", data_file):
+        raise Unread("an image with its slices in separate files", _BY_SLICER).error(path)

@@ -10,7 +10,9 @@ import numpy as np
 from zernike_gpu.errors import FileError
 from zernike_gpu.shapes.mask import checked_affine
 
-from .files import MGH_SUFFIXES, NRRD_SUFFIXES, naming, suffix_of
+from .files import METAIMAGE_SUFFIXES, MGH_SUFFIXES, MINC_SUFFIXES, NRRD_SUFFIXES, naming, suffix_of
+from .metaimage import METAIMAGE, files_of_metaimage, read_metaimage
+from .minc import MINC, read_minc
 from .nifti import MGH, NIFTI, files_of_pair, read_mgh, read_nifti
 from .nrrd import NRRD, files_of_nrrd, read_nrrd
 from .unread import refuse_by_name
@@ -58,6 +60,8 @@ def files_of(path: Path) -> list[Path]:
     suffix = suffix_of(path.name)
     if suffix == ".nhdr":
         return files_of_nrrd(path)
+    if suffix == ".mhd":
+        return files_of_metaimage(path)
     if suffix.startswith((".hdr", ".img")):
         return files_of_pair(path)
     return [path]
@@ -69,6 +73,10 @@ def _reader_for(path: Path) -> tuple[Callable[[Path, ExitStack], Volume], str]:
         return read_mgh, MGH
     if suffix in NRRD_SUFFIXES:
         return read_nrrd, NRRD
+    if suffix in METAIMAGE_SUFFIXES:
+        return read_metaimage, METAIMAGE
+    if suffix in MINC_SUFFIXES:
+        return read_minc, MINC
     if not suffix:
         refuse_by_name(path)
     return read_nifti, NIFTI

@@ -51,6 +51,7 @@ class Volume:
     intercept: float = 0.0
     layers: int = 1
     fields: dict[str, Any] = field(default_factory=dict)  # of an NRRD header
+    step: float = 0.0  # between the values that the file can hold, if the stream is already scaled
 
     def frames(self) -> Iterator[HostArray]:
         """Each 3-D frame's scaled values, as float32 unless they are stored more precisely."""

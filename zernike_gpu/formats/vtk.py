@@ -8,7 +8,7 @@ import numpy as np
 from zernike_gpu.kernels.device import HostArray
 
 from .files import MalformedError, TruncatedError
-from .polygons import numbers_in, sizes_from, triangles_of
+from .parsing import numbers_in, sizes_from, triangles_of
 from .unread import VTK_GRID, VTK_IMAGE
 
 _TYPES = {

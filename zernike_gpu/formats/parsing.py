@@ -1,4 +1,4 @@
-"""What our own mesh parsers share: numbers from text, and triangles from polygons."""
+"""What our own parsers share: numbers from text, and triangles from polygons."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from zernike_gpu.kernels.packed import starts
 from .files import MalformedError
 
 
-def numbers_in(words: list[bytes], dtype: type[float] | type[int]) -> HostArray:
+def numbers_in(words: list[bytes] | list[str], dtype: type[float] | type[int]) -> HostArray:
     """The `words` of a text file as numbers of this `dtype`.
 
     >>> numbers_in([b"1", b"2e1"], float).tolist()
