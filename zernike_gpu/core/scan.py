@@ -40,6 +40,11 @@ class Scan:
         return self.subject, self.visit if self.manifest else self.session
 
     @property
+    def files(self) -> list[Path]:
+        """All that its regions are read from. A change in any of them has it measured again."""
+        return [path for path in (self.path, self.label_table) if path]
+
+    @property
     def id(self) -> str:
         """For messages."""
         return " ".join(part for part in self.key if part)
