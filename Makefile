@@ -21,6 +21,7 @@ test: .venv/dev-$(GPU_EXTRA)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2 --dist worksteal
 
 bench: .venv/dev-$(GPU_EXTRA)
