@@ -1,71 +1,154 @@
-"""Both studies on random labels: `python -m bench.null`. Honest scores centre on chance."""
+"""Cohorts with no disease: `python -m bench.null`. At most 7% may be called better than chance."""
 
-import os
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
 
 import numpy as np
+import pandas as pd
 import typer
-from scipy import stats
-from threadpoolctl import threadpool_limits
 
-from zernike_gpu.classify import dqda_study, multimodal
-from zernike_gpu.classify.modalities import FeatureSet, Modality
-from zernike_gpu.classify.problem import Method, Problem
-from zernike_gpu.classify.resampling import Resamples
-from zernike_gpu.kernels.device import CPU
+from zernike_gpu.classify import run_stats, run_study
+from zernike_gpu.classify.answers import ABOVE
 
+from .populations import VOLUMES, Population, on_every_core
 
-def noise(seed: int, sizes: tuple[int, int], kind: str, columns: list[str]) -> Problem:
-    rng, modality = np.random.default_rng([seed, *sizes]), Modality(kind, kind, tuple(columns))
-    count, signs = sum(sizes), np.repeat([-1, 1], sizes)
-    values = rng.normal(size=(count, 6)) @ rng.normal(size=(6, len(columns)))
-    values += rng.normal(size=values.shape)
-    sets = [FeatureSet(kind, (modality,))]
-    return Problem(list(map(str, range(count))), signs, {modality: values}, values[:, :0], sets)
+MOST_FALSE = 0.07
+_HEALTHY = Population()
 
 
-def nested_draw(seed, sizes, features=121, resamples=20, permutations=19) -> tuple[float, float]:
-    """Balanced accuracy, and its permutation p."""
-    problem = noise(seed, sizes, "shape", [f"a_zernike_{n}_0" for n in range(features)])
-    method = Method(seed=seed, resamples=resamples, permutations=permutations)
-    drawn = Resamples.draw(problem.rng(seed, 0), problem.signs, resamples)
-    parts = multimodal.in_parts(problem, method, CPU, drawn, None)
-    observed = np.concatenate([models.accuracy for *_, models in parts]).mean()
-    null = multimodal.permuted(problem, method, CPU, drawn, lambda share: None)["shape"].mean(1)
-    return observed, multimodal.p_value(observed, null)
+def _shifted(cohort: pd.DataFrame, by: np.ndarray) -> pd.DataFrame:
+    """The first descriptors and both volumes move by so many SDs."""
+    moved = cohort.copy()
+    columns = [*cohort.columns[:10], *VOLUMES]
+    moved[columns] += by[:, None] * cohort[columns].std().to_numpy()
+    return moved
 
 
-def dqda_draw(seed, sizes, features=60, permutations=199) -> tuple[float, float]:
-    """AUC, and its permutation p."""
-    problem = noise(
-        seed, sizes, "texture", [f"a_texture_{'xyz'[n % 3]}_{n}" for n in range(features)]
-    )
-    method = Method("dqda", seed=seed, permutations=permutations)
-    validation = dqda_study.LeaveOneOut(problem, problem.sets[0], method, CPU)
-    scores = validation.probabilities(np.arange(sum(sizes))[None])
-    auc = dqda_study.auc_of(scores, problem.signs)[0]
-    return auc, dqda_study.null_distribution(validation, auc)[1]
+def _ages(rng: np.random.Generator, cohort: pd.DataFrame) -> np.ndarray:
+    return rng.normal(np.where(cohort.group == "AD", 76, 68), 7)
 
 
-def main(svm_draws: int = 200, dqda_draws: int = 1000) -> None:
+def _mostly_patients(rng: np.random.Generator, cohort: pd.DataFrame) -> np.ndarray:
+    """Who was scanned at the place that has 80% of the patients and 20% of the controls."""
+    return rng.random(len(cohort)) < np.where(cohort.group == "AD", 0.8, 0.2)
+
+
+def _linear_age(rng: np.random.Generator, cohort: pd.DataFrame) -> pd.DataFrame:
+    age = _ages(rng, cohort)
+    return _shifted(cohort, (age - 72) / 8).assign(age=age)
+
+
+def _curved_age(rng: np.random.Generator, cohort: pd.DataFrame) -> pd.DataFrame:
+    age = _ages(rng, cohort)
+    return _shifted(cohort, (np.maximum(age - 68, 0) / 8) ** 2).assign(age=age)
+
+
+def _site_mean(rng: np.random.Generator, cohort: pd.DataFrame) -> pd.DataFrame:
+    second = _mostly_patients(rng, cohort)
+    return _shifted(cohort, 2.0 * second).assign(site=np.where(second, "B", "A"))
+
+
+def _site_spread(rng: np.random.Generator, cohort: pd.DataFrame) -> pd.DataFrame:
+    second, wider = _mostly_patients(rng, cohort), cohort.copy()
+    features = cohort.select_dtypes("number")
+    wider[features.columns] += (features - features.mean()) * second[:, None]
+    return wider.assign(site=np.where(second, "B", "A"))
+
+
+def _voxel_size(rng: np.random.Generator, cohort: pd.DataFrame) -> pd.DataFrame:
+    coarse = _mostly_patients(rng, cohort)
+    return _shifted(cohort, 3.0 * coarse).assign(voxel_x_mm=np.where(coarse, 1.2, 1.0))
+
+
+CONFOUNDS: dict[str, Callable[[np.random.Generator, pd.DataFrame], pd.DataFrame]] = {
+    "none": lambda rng, cohort: cohort,
+    "age, linear": _linear_age,
+    "age, curved": _curved_age,
+    "site mean": _site_mean,
+    "site spread": _site_spread,
+    "voxel size": _voxel_size,
+}
+
+
+def confounded(seed: int, confound: str, sizes: tuple[int, int] = (40, 40)) -> pd.DataFrame:
+    rng = np.random.default_rng([seed, *sizes])
+    return CONFOUNDS[confound](rng, _HEALTHY.cohort(rng, sizes))
+
+
+def verdicts(
+    seed: int, confound: str, model: str, permutations: int = 0, sizes: tuple[int, int] = (40, 40)
+) -> dict[str, float]:
+    """Of one study, with 1 for each false finding."""
+    cohort = confounded(seed, confound, sizes)
+    options = {"model": model, "permutations": permutations, "paper": False, "seed": seed}
+    study = run_study(cohort, "group", device="cpu", **options)
+    (answer,) = study.about["answers"]
+    results = study.results.set_index(["feature_set", "metric"]).loc[answer["feature_set"]]
+    found = {
+        "plain AUC": results.estimate["auc"],
+        "its interval is above chance": results.low["auc"] > 0.5,
+        "deciding AUC": results.estimate[answer["metric"]],
+        "better than chance": answer["verdict"] == ABOVE,
+    }
+    if permutations:
+        p = study.tables["p_values"].set_index("feature_set").p[answer["feature_set"]]
+        found["p <= 0.05"] = p <= 0.05
+    return found
+
+
+def discovers(seed: int, confound: str) -> dict[str, float]:
+    """Whether `stats` finds any feature to differ, before and after adjusting."""
+    study = run_stats(confounded(seed, confound), "group")
+    deciding = study.about["answers"][0]["metric"]
+    return {
+        "any plain q < 0.05": study.results.q.min() < 0.05,
+        "any deciding q < 0.05": study.results[deciding].min() < 0.05,
+    }
+
+
+def leave_one_out(seed: int, sizes: tuple[int, int], permutations: int = 199) -> dict[str, float]:
+    """The radiomics paper's protocol, on random labels."""
+    cohort = confounded(seed, "none", sizes).drop(columns=VOLUMES)
+    study = run_study(cohort, "group", model="dqda", device="cpu", permutations=permutations)
+    test = study.tables["p_values"].query("protocol == 'loocv' and test == 'permutation'").iloc[0]
+    return {"AUC": test.observed, "p <= 0.05": test.p <= 0.05}
+
+
+STUDIES = {
+    "ridge": partial(verdicts, model="ridge", permutations=39),
+    "svm": partial(verdicts, model="svm"),
+    "dqda": partial(verdicts, model="dqda"),
+    "stats": discovers,
+}
+_JUDGED = ["better than chance", "p <= 0.05", "any deciding q < 0.05"]
+
+
+def main(
+    studies: Annotated[
+        list[str] | None, typer.Argument(help=", ".join([*STUDIES, "loocv"]))
+    ] = None,
+    draws: Annotated[int, typer.Option(help="For each row.")] = 200,
+) -> None:
+    """Each cohort has 40 controls and 40 patients, who differ in a confound alone."""
     sound = True
-    with ProcessPoolExecutor(os.cpu_count(), initializer=threadpool_limits, initargs=(1,)) as pool:
-        for sizes in [(17, 17), (30, 10)] * bool(svm_draws):
-            score, p = np.transpose(
-                list(pool.map(nested_draw, range(svm_draws), [sizes] * svm_draws))
-            )
-            uniform = stats.chisquare(np.bincount(np.ceil(p * 5 - 1.001).astype(int), minlength=5))
-            print(
-                f"nested, {sizes}: balanced accuracy {score.mean():.3f}; p <= 0.05 in "
-                f"{(p <= 0.05).mean():.1%}; p is uniform with p = {uniform.pvalue:.2f}"
-            )
-            sound &= 0.47 <= score.mean() <= 0.53 and uniform.pvalue > 0.001
-        for sizes in [(48, 19), (67, 19), (67, 48)] * bool(dqda_draws):
-            auc, p = np.transpose(
-                list(pool.map(dqda_draw, range(dqda_draws), [sizes] * dqda_draws))
-            )
-            print(f"dqda, {sizes}: AUC {auc.mean():.3f}; p < 0.05 in {(p < 0.05).mean():.1%}")
-            sound &= 0.42 <= auc.mean() <= 0.53 and (p < 0.05).mean() <= 0.08
+    for name in studies or [*STUDIES, "loocv"]:
+        if name == "loocv":
+            sizes = [(48, 19), (30, 22)]
+            rows = {
+                str(each): partial(leave_one_out, sizes=each, permutations=39) for each in sizes
+            }
+        else:
+            rows = {each: partial(STUDIES[name], confound=each) for each in CONFOUNDS}
+        means = {
+            row: pd.DataFrame(on_every_core(draw, range(draws))).mean()
+            for row, draw in rows.items()
+        }
+        table = pd.DataFrame(means).T
+        meets = bool(table.filter(_JUDGED).max(axis=None) <= MOST_FALSE)
+        print(f"{name}: {'meets' if meets else 'MISSES'} its target")
+        print(table.round(3).to_string(), end="\n\n", flush=True)
+        sound &= meets
     raise typer.Exit(0 if sound else 1)
 
 

@@ -55,6 +55,10 @@ class Designs:
         """(splits, columns)"""
         return self._scalings[modality].factor[:, 0] > 0
 
+    def removed(self) -> Array:
+        """What has been regressed out of every feature, as `Standardiser.removed` gives it."""
+        return self._standardiser.removed()
+
     def everything(self, modality: Modality) -> Picks:
         xp = self.device.xp
         return selection.everything(xp, self.values[modality], self.varies(modality), modality)

@@ -157,8 +157,12 @@ def _wilson_estimates(called: HostArray, truth: HostArray) -> dict[str, Estimate
     sensitivity, specificity = share(called[truth == 1]), share(~called[truth == 0])
     # The two groups' errors are independent, so their half-widths add in quadrature.
     middle = (sensitivity.estimate + specificity.estimate) / 2
-    below = hypot(sensitivity.estimate - sensitivity.low, specificity.estimate - specificity.low) / 2
-    above = hypot(sensitivity.high - sensitivity.estimate, specificity.high - specificity.estimate) / 2
+    below = (
+        hypot(sensitivity.estimate - sensitivity.low, specificity.estimate - specificity.low) / 2
+    )
+    above = (
+        hypot(sensitivity.high - sensitivity.estimate, specificity.high - specificity.estimate) / 2
+    )
     return {
         "accuracy": share(called == truth),
         "balanced_accuracy": Estimate(middle, middle - below, middle + above),

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import norm, rankdata
-from sklearn import config_context
 from sklearn.metrics import roc_curve
 
 from zernike_gpu.kernels.device import HostArray
@@ -21,18 +20,27 @@ def roc(scores: HostArray, truth: HostArray) -> dict[str, HostArray]:
 
 
 def mean_roc(scores: HostArray, truth: HostArray, scored: HostArray) -> dict[str, HostArray]:
-    """Averaged vertically over the rows. If no row has both groups, they are pooled."""
-    curves = []
-    with config_context(assume_finite=True, skip_parameter_validation=True):
-        for own, labels, who in zip(scores, truth, scored):
-            if who.any() and np.ptp(labels[who]):
-                false, true = roc(own[who], labels[who]).values()
-                # At a vertical step, take its middle, so that the area stays the mean AUC.
-                sides = [np.interp(_GRID + nudge, false, true) for nudge in (-1e-9, 1e-9)]
-                curves.append(np.append(sides[1][0], np.mean(sides, axis=0)[1:]))
-    if not curves:
+    """Of (splits, places) scores, at 101 false positive rates. Its area is about the mean AUC.
+
+    Two models' scores have no common scale, so each is first replaced by the share of its split's
+    negatives that it outscores. If no split has both groups, the scores are pooled as they are.
+    """
+    negatives, positives = scored & (truth == 0), scored & (truth == 1)
+    has_both = (negatives.any(1) & positives.any(1))[:, None]
+    if not has_both.any():
         return roc(scores[scored], truth[scored])
-    rates = np.mean(curves, axis=0)
+
+    def ranks_among(who: HostArray) -> HostArray:
+        return np.asarray(rankdata(np.where(who, scores, np.inf), axis=1))
+
+    outscored = np.where(
+        negatives, ranks_among(negatives) - 0.5, ranks_among(scored) - ranks_among(positives)
+    )
+    shares = outscored / np.maximum(negatives.sum(1, keepdims=True), 1)
+    false, true = roc(shares[scored & has_both], truth[scored & has_both]).values()
+    # At a vertical step, take its middle, so that the area is kept.
+    before, after = (np.interp(_GRID + nudge, false, true) for nudge in (-1e-9, 1e-9))
+    rates = np.append(after[0], (before + after)[1:] / 2)
     return {
         "false_positive_rate": np.concatenate([[0], _GRID, [1]]),
         "true_positive_rate": np.concatenate([[0], rates, [1]]),

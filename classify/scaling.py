@@ -66,6 +66,17 @@ class Standardiser:
         """(splits, 1, columns)"""
         return self.share[:, None] @ values
 
+    def removed(self) -> Array:
+        """(splits, people, terms): the constant and the covariates that least squares removes.
+
+        The terms are orthonormal among the training people, and 0 for the others.
+        """
+        xp, trains = self.xp, (self.share > 0)[..., None].astype(float)
+        terms = xp.concatenate([trains, self._z * trains], axis=2)
+        squares, axes = xp.linalg.eigh(terms.swapaxes(1, 2) @ terms)
+        real = squares > _RIDGE * squares[:, -1:]
+        return terms @ (axes * (real / xp.sqrt(xp.where(real, squares, 1)))[:, None])
+
     def standardise(self, features: Array) -> tuple[Array, Scaling]:
         """(splits, people, features), from that or from (people, features)."""
         offset = self.mean(features)

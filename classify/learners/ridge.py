@@ -1,7 +1,8 @@
 """Ridge regression on every feature. Fitted to two groups, it is the least-squares SVM.
 
 One eigendecomposition for each split gives the exact leave-one-out error at every penalty, and
-serves every permutation of the target.
+serves every permutation of the target. That error counts the covariates' fit too: features that
+have lost the covariates cannot fit their part of the target, whatever the penalty.
 """
 
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ class _RidgeFit(Fit):
         basis = designs.kept(_Basis, feature_set)
         xp, trains, share = designs.device.xp, basis.trains, designs.share[:, None]
         mean = share @ y
-        centred = (y - mean) * trains
+        centred = y * trains - basis.removed @ (basis.removed.swapaxes(1, 2) @ y)
         products = basis.projected.swapaxes(1, 2) @ centred  # (splits, axes, permutations)
 
         least = xp.full(mean.shape, np.inf)
@@ -80,7 +81,7 @@ class _RidgeFit(Fit):
         self.b = mean
         if isinstance(designs.problem.target, Contrast):
             # What each person's features add to their score, in the model fitted without them.
-            scores = centred * basis.count / (basis.count - 1) - residuals
+            scores = centred * basis.left_out_of_removed - residuals
             midpoint, unit = _midpoint_and_unit(xp, scores, y, share)
             self.w, self.b = self.w * unit, -midpoint * unit
 
@@ -112,16 +113,19 @@ class _Basis:
         x = xp.concatenate([designs.values[each] for each in feature_set.modalities], axis=2)
         x *= self.scale
         self.trains = (designs.share > 0)[..., None].astype(float)
-        self.count = self.trains.sum(1, keepdims=True)
+        self.removed = designs.removed()
 
         variances, self.axes = _principal_axes(xp, x * self.trains)
         self.projected = x @ self.axes  # (splits, people, axes), those held out included
-        usual = variances.sum(1)[:, None, None] / self.count
+        usual = variances.sum(1)[:, None, None] / self.trains.sum(1, keepdims=True)
         penalties = xp.where(usual > 0, usual, 1) * designs.device.put(PENALTIES)
         self.shrink = 1 / (variances[..., None] + penalties)  # (splits, axes, penalties)
-        leverage = (1 / self.count + self.projected**2 @ self.shrink) * self.trains
+        room = 1 - (self.removed**2).sum(2, keepdims=True)
+        # Someone who alone has some level of a covariate is fitted exactly, and tells nothing.
+        counts = self.trains * (room > _NO_VARIANCE**0.5)
         # From a training person's residual to their residual when left out.
-        self.left_out = self.trains / (1 - leverage)
+        self.left_out_of_removed = counts / xp.where(counts > 0, room, 1)
+        self.left_out = counts / xp.where(counts > 0, room - self.projected**2 @ self.shrink, 1)
 
 
 def _principal_axes(xp: Any, x: Array) -> tuple[Array, Array]:
