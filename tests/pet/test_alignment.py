@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from nibabel.affines import apply_affine
 from scipy import ndimage
-from zernike_gpu.pipeline.reading import freesurfer_atlas
 
 from zernike_gpu.core.regions import Atlas
 from zernike_gpu.errors import FileError, SettingsError
+from zernike_gpu.features.atlases import freesurfer_atlas
 from zernike_gpu.features.pet.alignment import Anatomy
 from zernike_gpu.features.pet.images import Image
 from zernike_gpu.features.pet.registration import aligned_total, registered
@@ -128,7 +128,7 @@ def test_register_pet_mends_motion_and_a_far_origin(tmp_path, rng):
 
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr("zernike_gpu.features.pet.feature.find_spec", lambda name: None)
+    monkeypatch.setattr("zernike_gpu.features.pet.family.find_spec", lambda name: None)
     with pytest.raises(SettingsError, match=r"pip install .*\[register\]"):
         heads.measured(tmp_path, register_pet=True)
 

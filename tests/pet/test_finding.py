@@ -36,13 +36,13 @@ def test_no_pet_at_all_is_a_wrong_call(tmp_path):
         heads.extract(heads.manifest(tmp_path, {}))
 
 
-def test_a_broken_image_fails_its_scan_alone(tmp_path):
+def test_a_broken_image_empties_its_own_cells(tmp_path):
     image = heads.save_pet(tmp_path / "a.nii.gz")
     (tmp_path / "cut.nii.gz").write_bytes(image.read_bytes()[:-6])
     rows = [{"pet_fdg": name} for name in ("gone.nii", "cut.nii.gz", image)]
     with pytest.warns(UserWarning, match="2 scans could not"):
         table = heads.extract(heads.manifest(tmp_path, *rows))
-    assert list(table.subject) == ["s2"]
+    assert list(table.fdg_hippocampus_suvr.notna()) == [False, False, True]
     assert "cut.nii.gz: it is truncated" in table.attrs["failures"][1]["cause"]
 
 

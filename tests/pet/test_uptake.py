@@ -3,10 +3,11 @@ import pickle
 import numpy as np
 import pytest
 from nibabel.affines import from_matvec
-from zernike_gpu.features.pet.feature import from_options
 
 from zernike_gpu.errors import FileError, SettingsError
+from zernike_gpu.features.pet.family import Pet
 from zernike_gpu.features.pet.images import Image
+from zernike_gpu.features.pet.options import PetOptions
 
 from ..support import studies
 from . import heads
@@ -132,11 +133,11 @@ def test_wrong_calls(tmp_path, options, message):
         heads.measured(tmp_path, **options)
 
 
-def test_the_feature_pickles_and_asks_for_parcels_only_when_it_needs_them():
-    feature = from_options("av45=50-70")
-    assert pickle.loads(pickle.dumps(feature)) == feature
-    assert feature.needs_parcels
-    assert not from_options(pet_region="hippocampus").needs_parcels
+def test_the_family_pickles_and_asks_for_parcels_only_when_it_needs_them():
+    family = Pet(PetOptions(pet_window=["av45=50-70"]))
+    assert pickle.loads(pickle.dumps(family)).window("av45") == (50, 70)
+    assert family.needs_parcels
+    assert not Pet(PetOptions(pet_region=["hippocampus"])).needs_parcels
 
 
 def test_the_template_with_its_atlas_and_under_another_brain(real, tmp_path):
@@ -148,6 +149,8 @@ def test_the_template_with_its_atlas_and_under_another_brain(real, tmp_path):
     status, said = studies.run("extract", listing, *options, "-o", tmp_path / "out.csv")
     assert status == 1
     assert "out of register" in said
-    (row,) = studies.read(tmp_path / "out.csv").itertuples()
+    row, misplaced = studies.read(tmp_path / "out.csv").itertuples()
+    assert np.isnan(misplaced.fdg_left_hippocampus_suvr)
+    assert misplaced.left_hippocampus_volume_mm3 == pytest.approx(4508)
     assert row.fdg_left_hippocampus_suvr == pytest.approx(0.773, abs=0.001)
     assert row.fdg_right_hippocampus_suvr == pytest.approx(0.762, abs=0.001)

@@ -8,10 +8,10 @@ import pytest
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
-from zernike_gpu.features.texture.feature import from_options, patch_slices
 
 import zernike_gpu as zg
-from zernike_gpu.pipeline.recipe import Scan
+from zernike_gpu.core.scan import Scan
+from zernike_gpu.features.texture.family import TextureFiles, patch_slices
 
 from ..support import studies
 from ..support.studies import save
@@ -156,12 +156,9 @@ def test_grids_may_differ(tmp_path):
 
 
 def slices_of(tmp_path, t1, labels, affine):
-    path = manifest(tmp_path, {"t1": (t1, affine), "segmentation": (labels, affine)})
-    scan = Scan("s0", tmp_path / "0_segmentation_aseg.nii", manifest=path)
-    scan.extra = {"t1": "0_t1_aseg.nii"}
-    from_options().locate([scan], None)
+    files = TextureFiles(save(tmp_path / "t1.nii", t1, affine))
     regions = {LEFT: zg.Mask(labels == 17, affine), RIGHT: zg.Mask(labels == 53, affine)}
-    return patch_slices(scan, regions)
+    return patch_slices(Scan("s0", tmp_path / "aseg.nii"), files, regions)
 
 
 @pytest.mark.parametrize("sizes", [(0.95, 3, 1.05), (1.02, 0.5, 1.02)])
@@ -234,7 +231,7 @@ def test_what_cannot_be_measured_is_empty_with_a_note(tmp_path):
         assert_close(texture(table, RIGHT, row), expected(t1, RIGHT))
 
 
-def test_a_bad_t1_fails_its_scan_alone(tmp_path):
+def test_a_bad_t1_empties_its_texture_alone(tmp_path):
     t1, labels = head()
     whole = save(tmp_path / "whole.nii.gz", t1, RAS).read_bytes()
     (tmp_path / "cut.nii.gz").write_bytes(whole[: len(whole) // 2])
@@ -248,8 +245,11 @@ def test_a_bad_t1_fails_its_scan_alone(tmp_path):
         "no region of the label map": {"t1": (t1, RAS @ from_matvec(np.eye(3), [0, 90, 0]))},
         "correct the voxel size": {"t1": (t1, np.diag([1e3, 1e3, 1e3, 1]))},
     }
-    table = extract(manifest(tmp_path, *scans.values(), {}), atlas="freesurfer")
-    assert len(table) == 1
+    table = extract(
+        manifest(tmp_path, *scans.values(), {}), atlas="freesurfer", features="volume,texture"
+    )
+    assert table[f"{LEFT}_volume_mm3"].notna().all()
+    assert list(table.filter(like="_texture_").notna().any(axis=1)) == len(scans) * [False] + [True]
     for row, cause in enumerate(scans):
         assert cause in causes(table)[f"s{row}"]
 
@@ -272,7 +272,7 @@ def test_freesurfer_and_bids_folders(tmp_path):
     inputs = tmp_path / "fs", tmp_path / "raw/derivatives/seg"
     _, said = studies.run("extract", *inputs, "--features", "texture", "-o", output)
     table = studies.read(output)
-    assert list(table["subject"]) == ["a", "sub-1"]
+    assert list(table["subject"]) == ["a", "sub-1", "sub-2"]
     for row in range(2):
         assert_close(texture(table, RIGHT, row), expected(t1, RIGHT))
     failures = next(tmp_path.glob("table*fail*")).read_text()
@@ -321,7 +321,7 @@ def test_centres_by_session_and_region(tmp_path):
         csf = t1[np.isin(labels, (4, 43, 14))]
         assert_close(texture(table, LEFT, row), features_of(patches, csf))
         assert_close(texture(table, RIGHT, row), expected(t1, RIGHT))
-    assert "coordinates are RAS, in mm (1 of 2 scans)" in notes(table)
+    assert "coordinates are RAS, in mm (1 of 3 scans)" in notes(table)
     assert "do not fit within it" in causes(table)["a"]
 
 
