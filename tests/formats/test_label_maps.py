@@ -121,6 +121,11 @@ def minc_1(path):
     path.write_bytes(gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
 
 
+def minc_2(path):
+    pytest.importorskip("h5py")
+    by_itk(to_frame=(1, 1, 1))(path)
+
+
 def in_units(unit):
     return np.diag([1 / unit] * 3 + [1]) @ AFFINE
 
@@ -161,7 +166,7 @@ STORED = {
     "old.mhd": big_endian_metaimage,
     "one.mnc": minc_1,
     "one.mnc.gz": minc_1,
-    "two.mnc": by_itk(to_frame=(1, 1, 1)),
+    "two.mnc": minc_2,
 }
 
 
@@ -251,6 +256,11 @@ def damaged_metaimage(path):
     path.write_bytes(path.read_bytes()[:-2] + b"xx")  # The checksum.
 
 
+def damaged_minc(path):
+    minc_1(plain := path.with_suffix(""))
+    path.write_bytes(flipped_bit(plain.read_bytes()))
+
+
 def claiming(*sides):
     return lambda data: data[:42] + np.array(sides, "<i2").tobytes() + data[48:]
 
@@ -270,6 +280,7 @@ BROKEN = {
     "bit.nii.gz": (rewritten(flipped_bit), "corrupt"),
     "bit.mgz": (rewritten(flipped_bit, "plain.mgh"), "corrupt"),
     "bit.mha": (damaged_metaimage, "corrupt"),
+    "bit.mnc.gz": (damaged_minc, "corrupt"),
     "huge.nii": (rewritten(claiming(30000, 30000, 30000)), "claims 30000 × 30000 × 30000"),
     "large.nii": (rewritten(claiming(900, 900, 900)), "truncated"),
     "negative.nii": (rewritten(claiming(5, -5, 5)), "claims 5 × -5 × 5"),
@@ -394,5 +405,5 @@ def test_noise_is_refused_and_a_thin_folded_sheet_is_not(tmp_path, rng):
 def test_minc_2_without_its_extra_gives_the_install_line(tmp_path, monkeypatch):
     STORED["two.mnc"](tmp_path / "a.mnc")
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(zg.FileError, match=r"pip install 'zernike-gpu\[minc\]'"):
+    with pytest.raises(zg.FileError, match=r'pip install "\.\[minc\]"'):
         extract(tmp_path / "a.mnc")

@@ -265,5 +265,5 @@ def test_absurd_coordinates_are_refused(tmp_path, scale):
 def test_vtp_without_its_extra_gives_the_install_line(tmp_path, monkeypatch):
     (tmp_path / "a.vtp").write_text("<VTKFile/>")
     monkeypatch.setitem(sys.modules, "vtkmodules", None)
-    with pytest.raises(zg.FileError, match=r"pip install 'zernike-gpu\[vtk\]'"):
+    with pytest.raises(zg.FileError, match=r'pip install "\.\[vtk\]"'):
         read_mesh(tmp_path / "a.vtp")

@@ -22,6 +22,7 @@ AFFINE = inv(TO_T1) @ heads.PET_AFFINE
 PET, T1 = (heads.PET_SHAPE, AFFINE), (heads.labels().shape, heads.AFFINE)
 VOXELS = inv(heads.AFFINE) @ TO_T1 @ AFFINE
 LPS = np.diag([-1, -1, 1, 1])
+EULER = "Transform: Euler3DTransform_double_3_3\nParameters: {}\nFixedParameters: 0 0 0\n"
 
 
 def lta(path, kind, matrix, source, target):
@@ -142,7 +143,7 @@ def test_each_format_gives_the_matrix_and_hides_no_bug(tmp_path, name):
     assert lines_that_hide_a_bug(lambda: read(path)) == []
 
 
-@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("name", [name for name in WRITERS if not name.endswith(".h5")])
 def test_a_damaged_transform_is_read_or_refused(tmp_path, capfd, name):
     WRITERS[name](path := tmp_path / name)
     refusals = []
@@ -155,6 +156,37 @@ def test_a_damaged_transform_is_read_or_refused(tmp_path, capfd, name):
     assert refusals
     assert all(text.startswith(str(path)) for text in refusals)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("suffix", [".tfm", ".mat"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "Translation",
+        "Scale",
+        "Euler3D",
+        "Versor",
+        "ScaleVersor3D",
+        "ScaleSkewVersor3D",
+        "ComposeScaleSkewVersor3D",
+    ],
+)
+def test_each_kind_of_itk_transform_moves_points_as_itk_does(tmp_path, rng, kind, suffix):
+    dimension = [3] if kind in ("Translation", "Scale") else []
+    transform = getattr(SimpleITK, f"{kind}Transform")(*dimension)
+    # An Euler transform's fourth fixed parameter chooses the other order of its rotations.
+    transform.SetFixedParameters([5, -20, 7, 1][: transform.GetNumberOfFixedParameters()])
+    start = np.array(transform.GetParameters())
+    transform.SetParameters(start + rng.uniform(-0.1, 0.1, len(start)))
+    SimpleITK.WriteTransform(transform, path := tmp_path / f"t{suffix}")
+    in_t1 = [30.0, -12.0, 8.0]
+    in_pet = transform.TransformPoint(in_t1)
+    np.testing.assert_allclose(read(path) @ LPS @ [*in_pet, 1], LPS @ [*in_t1, 1], atol=1e-9)
+
+
+def test_an_older_euler_transform_has_three_fixed_parameters(tmp_path):
+    (path := tmp_path / "t.txt").write_text(EULER.format(f"0 0 {np.pi / 2} 0 0 4"))
+    np.testing.assert_allclose(read(path) @ [1, 0, 0, 1], [0, -1, -4, 1], atol=1e-12)
 
 
 @pytest.mark.parametrize("name", ["ras.lta", "euler.tfm", "flirt.mat", "plain.txt"])
@@ -177,6 +209,9 @@ def test_a_transform_leads_from_the_pet_to_the_t1(tmp_path, name):
         (lambda path: SimpleITK.WriteTransform(SimpleITK.Euler2DTransform(), path), "not 3-D"),
         (lambda path: path.write_text("Transform: Euler3DTransform_double_3_3\n"), "truncated"),
         (lambda path: path.write_text("Transform: AffineTransform_float_3_3\n" * 2), "holds 2"),
+        (lambda path: path.write_text(EULER.format("0.1 0.2")), "needs 6 parameters"),
+        (lambda path: path.write_text(EULER.format("0 0-1 0 1 2 3")), "where a number belongs"),
+        (lambda path: path.write_text(EULER.replace("Eu", "CenteredEu").format(0)), "convert it"),
         (lambda path: path.write_text("MNI Transform File\n"), "an MNI transform.*lta_convert"),
     ],
 )

@@ -126,13 +126,19 @@ def missing_extra(path: Path, kind: str, extra: str) -> FileError:
     """The error for a `kind` of file whose library comes with an `extra` that is not installed.
 
     >>> print(missing_extra(Path("a.mnc"), "a MINC 2 image", "minc"))
-    a.mnc: it is a MINC 2 image; to read it, run: pip install 'zernike-gpu[minc]'
+    a.mnc: it is a MINC 2 image; to read it, run `pip install ".[minc]"` in zernike-gpu's checkout
     """
-    return FileError(f"{path}: it is {kind}; to read it, run: pip install 'zernike-gpu[{extra}]'")
+    return FileError(
+        f'{path}: it is {kind}; to read it, run `pip install ".[{extra}]"` '
+        "in zernike-gpu's checkout"
+    )
 
 
 def read_text(path: Path) -> str:
-    return as_utf8(path, path.read_bytes()).decode()
+    """The text in the file at `path`, in any encoding that `as_utf8` takes."""
+    with reading(path, "text"):
+        data = path.read_bytes()
+    return as_utf8(path, data).decode()
 
 
 def as_utf8(path: Path, data: bytes) -> bytes:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from zernike_gpu.errors import FileError
 
-from .files import TABLE_SUFFIXES, read_text, reading, suffix_of
+from .files import TABLE_SUFFIXES, read_text, suffix_of
 
 _LABEL = ("index", "label", "id", "value", "number", "label_id", "label_value", "idx")
 _NAME = ("name", "label_name", "region", "structure", "label")
@@ -52,8 +52,7 @@ def _from_lines(path: Path) -> list[_Entry]:
     """The formats that are not tables, because their names may hold spaces. Or else nothing."""
     if suffix_of(path.name, TABLE_SUFFIXES) not in ("", ".txt"):
         return []
-    with reading(path, "a file of label names"):
-        text = read_text(path)
+    text = read_text(path)
     lines = {number: line.strip() for number, line in enumerate(text.splitlines(), 1)}
     lines = {number: line for number, line in lines.items() if line[:1].isdigit()}
     for pattern in (_ITK_SNAP, _COLOURS, _NUMBER_AND_NAME):

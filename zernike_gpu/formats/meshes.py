@@ -3,6 +3,7 @@
 import io
 import logging
 import re
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,7 @@ LARGEST_COORDINATE_MM = 1e9
 SMALLEST_MESH_MM = 1e-9
 
 _SIGNATURE_BYTES = 348  # Enough to tell any format.
+_PIECE_BYTES = 1 << 18
 _FACE_COUNT = {
     ".ply": re.compile(rb"element face (\d{1,20})"),
     ".off": re.compile(rb"OFF(?:\s|#[^\n]*\n)*+\d+ +(\d{1,20})"),
@@ -68,7 +70,11 @@ def read_mesh(path: Path) -> Mesh:
     opener = gzip_ng.open if suffix.endswith(".gz") else open
     with reading(path, kind), opener(path, "rb") as file:
         size = path.stat().st_size
-        data = file.read(LARGEST_FILE + 1 if suffix and size <= LARGEST_FILE else _SIGNATURE_BYTES)
+        if suffix and size <= LARGEST_FILE:
+            pieces = iter(lambda: file.read(_PIECE_BYTES), b"")
+            data = b"".join(islice(pieces, LARGEST_FILE // _PIECE_BYTES + 1))
+        else:
+            data = file.read(_SIGNATURE_BYTES)
     if not data:
         raise FileError(f"{path}: the file is empty; copy or make it again")
     if max(len(data), size) > LARGEST_FILE:

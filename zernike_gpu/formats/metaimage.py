@@ -1,6 +1,7 @@
 """MetaImage files, .mha and .mhd, as ITK and elastix write them.
 
-ITK's own reader is not used: where compressed voxels fail their checksum, it returns them anyway.
+SimpleITK's reader is not used: where compressed voxels are damaged, it returns wrong ones and
+raises nothing.
 """
 
 import io

@@ -28,7 +28,8 @@ def read_minc(path: Path, files: ExitStack) -> Volume:
         stream.seek(0)
     if start.startswith(b"CDF"):
         with reading(path, MINC):
-            image = nib.Minc1Image.from_stream(stream)
+            image = nib.Minc1Image.from_file_map({"image": nib.FileHolder(fileobj=stream)})
+            stream.seek(0, io.SEEK_END)  # Only there does gzip verify its checksum.
     elif not start.startswith(b"\x89HDF"):
         refuse_by_content(path, start)
         raise MalformedError("it does not start with such a header")

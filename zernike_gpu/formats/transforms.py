@@ -1,8 +1,7 @@
-"""Linear transforms as FreeSurfer, ITK and FSL save them, as 4×4 matrices between RAS spaces."""
+"""Linear transforms as FreeSurfer and FSL save them, as 4×4 matrices between RAS spaces."""
 
 import re
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +11,12 @@ from zernike_gpu.errors import FileError
 from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.shapes.mask import checked_affine
 
-from .files import MalformedError, TruncatedError
+from .files import MalformedError
 from .parsing import numbers_in
 
 _LTA_VOXELS, _LTA_RAS = "0", "1"
 _LTA_FIELD = re.compile(r"^[ \t]*(\w+)[ \t]*=([^#\n]*)", re.MULTILINE)
 _LTA_MATRIX = re.compile(r"^[ \t]*1[ \t]+4[ \t]+4\s((?:\s*\S+(?!\S)){16})", re.MULTILINE)
-_ITK_KIND = re.compile(rb"(?<![A-Za-z0-9])([A-Za-z0-9]+)_(?:float|double)_(\d)_\d")
-_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 class Lta(NamedTuple):
@@ -77,53 +74,6 @@ def _lta_affine(text: str) -> HostArray | None:
     axes = np.column_stack(directions) * sizes
     affine: HostArray = from_matvec(axes, centre - axes @ shape / 2)
     return affine
-
-
-def is_itk_transform(content: bytes) -> bool:
-    """Whether a file's `content` is ITK's, as text, in MATLAB's format or in HDF5.
-
-    >>> is_itk_transform(b"Transform: Euler3DTransform_double_3_3")
-    True
-    """
-    return bool(_ITK_KIND.search(content))
-
-
-def parse_itk(path: Path, content: bytes) -> HostArray:
-    """The matrix from the moving image to the fixed one, from the `content` of the file at `path`.
-
-    It may hold any linear transform, or a composite of several.
-    """
-    import SimpleITK
-
-    kinds = _ITK_KIND.findall(content)
-    names = [name.decode() for name, _ in kinds]
-    if any(dimension != b"3" for _, dimension in kinds):
-        raise FileError(f"{path}: its transform is not 3-D; give one between 3-D images")
-    if len(names) > 1 and "CompositeTransform" not in names:
-        raise FileError(f"{path}: it holds {len(names)} transforms; give a file with one")
-    # ITK tells its formats by their names, and takes missing parameters for the identity's.
-    if content.startswith(b"\x89HDF"):
-        suffix = ".h5"
-    elif b"\0" in content:
-        suffix = ".mat"
-    else:
-        suffix = ".tfm"
-        parts = sum(name != "CompositeTransform" for name in names)
-        if not parts or content.count(b"Parameters:") < 2 * parts:
-            raise TruncatedError("a transform in it lacks its parameters")
-    with TemporaryDirectory() as folder:
-        copy = Path(folder, f"transform{suffix}")
-        copy.write_bytes(content)
-        try:
-            transform = SimpleITK.ReadTransform(str(copy))
-        except RuntimeError:
-            raise MalformedError("ITK cannot read it") from None
-    if not transform.IsLinear():
-        raise FileError(f"{path}: its transform is not linear; give a rigid or affine one")
-    origin, *ends = (np.array(transform.TransformPoint(p)) for p in np.eye(4, 3, -1).tolist())
-    fixed_to_moving = checked_affine(from_matvec((np.array(ends) - origin).T, origin))
-    matrix: HostArray = _LPS @ np.linalg.inv(fixed_to_moving) @ _LPS
-    return matrix
 
 
 def parse_matrix(text: str) -> HostArray:

@@ -6,14 +6,9 @@ import numpy as np
 
 from zernike_gpu.errors import FileError
 from zernike_gpu.formats.files import naming, read_text, reading
+from zernike_gpu.formats.itk import is_itk_transform, parse_itk
 from zernike_gpu.formats.labels import LabelMap
-from zernike_gpu.formats.transforms import (
-    is_itk_transform,
-    parse_itk,
-    parse_lta,
-    parse_matrix,
-    to_fsl,
-)
+from zernike_gpu.formats.transforms import parse_lta, parse_matrix, to_fsl
 from zernike_gpu.formats.unread import Unread
 from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.shapes.mask import checked_affine
@@ -59,8 +54,7 @@ def read_transform(path: Path, pet: Image, labels: LabelMap) -> HostArray:
 
 
 def _from_text(path: Path, pet: Image, labels: LabelMap) -> HostArray:
-    with reading(path, _KIND):
-        text = read_text(path)
+    text = read_text(path)
     if "nxforms" in text:
         return _from_lta(path, text, pet)
     matrix = parse_matrix(text)
