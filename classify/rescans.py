@@ -2,12 +2,13 @@
 
 Two scans of one person are far closer than two strangers. How close strangers come depends on how
 many there are and on how many ways their shapes vary, so the limit is worked out for each cohort.
+It is lowered wherever scans crowd together, as they do if one site's shapes vary less than others'.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 
 from zernike_gpu.kernels.device import Device, HostArray
 
@@ -18,7 +19,9 @@ FARTHEST = 0.3
 _FALSE_PAIRS = 0.2  # A bound on how many pairs of strangers may be expected to pass, in all.
 _FEWEST_DESCRIPTORS, _MOST_DESCRIPTORS = 10, 256
 _FEWEST_SCANS = 8
-_SAMPLE = 1000  # Scans from which the median distance is taken.
+_SAMPLE = 1000  # Scans from which usual distances are taken.
+_CROWD = 30  # So many of the sample are no single person's. In a small cohort, a quarter are not.
+_FARTHEST_IN_CROWD = 0.5  # Of the distance within which a scan has a crowd.
 _CELLS_AT_ONCE = 1 << 22
 
 
@@ -61,17 +64,22 @@ def first_scans(descriptors: HostArray, device: Device) -> HostArray:
         return first
     z = (descriptors - descriptors.mean(0))[:, varies] / spread[varies]
 
-    for later, earlier in _near_earlier_rows(z, _limit(z), device):
+    sample = z[:: len(z) // _SAMPLE + 1]
+    crowd = min(_CROWD, max(len(sample) // 4, _FEWEST_SCANS - 1))
+    for later, candidates in _near_earlier_rows(z, _limit(z, sample), device):
+        crowd_distance = np.partition(cdist(z[[later]], sample)[0], crowd)[crowd]
+        distances = cdist(z[[later]], z[candidates])[0]
+        earlier = candidates[distances <= _FARTHEST_IN_CROWD * crowd_distance]
         # Merge the people of all these rows. `first` stays flat, so it is never searched.
         people = np.unique(first[[later, *earlier]])
-        if people[1:].tolist() == [later]:
+        if set(people[1:].tolist()) <= {later}:
             first[later] = people[0]
         else:
             first[np.isin(first, people)] = people[0]
     return first
 
 
-def _limit(z: HostArray) -> float:
+def _limit(z: HostArray, sample: HostArray) -> float:
     """The squared distance under which two strangers should not come.
 
     Theirs is a sum of chi-squared variables, weighted by twice the covariance's eigenvalues.
@@ -81,13 +89,13 @@ def _limit(z: HostArray) -> float:
     chance = _FALSE_PAIRS / (len(z) * (len(z) - 1) / 2)
     s = np.logspace(-3, 6, 200)
     bound = ((np.log(chance) + np.log1p(2 * s[:, None] * weights).sum(1) / 2) / s).max()
-    median = np.median(pdist(z[:: len(z) // _SAMPLE + 1]))
+    median = np.median(pdist(sample))
     return float(min(bound, (FARTHEST * median) ** 2))
 
 
 def _near_earlier_rows(
     z: HostArray, limit: float, device: Device
-) -> Iterator[tuple[int, list[int]]]:
+) -> Iterator[tuple[int, HostArray]]:
     """Each row that has earlier ones within this squared distance, in order, with those rows."""
     xp = device.xp
     half_squares = (z**2).sum(1, keepdims=True) / 2
@@ -103,4 +111,4 @@ def _near_earlier_rows(
         near[:, start:] &= rows < rows[:, None]
         found = xp.flatnonzero(near.any(1))
         for row, earlier in zip(device.get(found).tolist(), device.get(near[found])):
-            yield start + row, np.flatnonzero(earlier).tolist()
+            yield start + row, np.flatnonzero(earlier)

@@ -1,6 +1,5 @@
 """Choosing features, or principal components, in many designs at once."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -135,8 +134,10 @@ def as_matrix(device: Device, parts: Sequence[Picks], which: HostArray) -> HostA
     return np.vstack(blocks)
 
 
-def frequencies(names: Sequence[str], which: HostArray, weight: float = 1.0) -> pd.DataFrame:
+def frequencies(
+    names: Sequence[str], which: HostArray, weights: HostArray | float = 1.0
+) -> pd.DataFrame:
     """How often each of these positions among `names` occurs. -1 is none."""
-    counts = Counter(names[index] for index in which[which >= 0].tolist())
-    index = pd.Index(list(counts), dtype=object, name="feature")
-    return pd.DataFrame({"frequency": weight * np.array(list(counts.values()), float)}, index)
+    index = pd.Index(np.array(names, object)[which[which >= 0]], dtype=object, name="feature")
+    each = pd.DataFrame({"frequency": np.broadcast_to(weights, which.shape)[which >= 0]}, index)
+    return each.groupby(level=0, sort=False).sum()

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from zernike_gpu import synthetic
-from zernike_gpu.classify.problem import Model
+from zernike_gpu.classify.rescans import first_scans
 from zernike_gpu.classify.solvers import Solver, svm_grid
 from zernike_gpu.classify.study import run_study
 from zernike_gpu.errors import ShapeError
@@ -191,25 +190,38 @@ def _feature_selection(device: Device) -> HostArray:
     return np.array(aucs)
 
 
-def _study(device: Device, model: Model) -> HostArray:
-    X, _ = _subjects(4)
-    table = pd.DataFrame(X, columns=["x1", "x2", "x3", "age"])
+def _study(device: Device, target: str = "group", **options: Any) -> HostArray:
+    """Every estimate and permuted metric. Age and site are confounds, and so are matched on."""
+    X, _ = _subjects(5)
+    table = pd.DataFrame(X, columns=["x1", "x2", "x3", "age", "memory"])
     table["subject"] = [f"sub-{number:02}" for number in range(len(X))]
     table["group"] = np.where(_SIGNS > 0, "AD", "CTR")
-    with TemporaryDirectory() as folder:
-        table.to_csv(file := Path(folder, "synthetic.csv"), index=False)
-        study = run_study(
-            file,
-            "group",
-            feature_sets="synthetic=x*",
-            covariates="age",
-            model=model,
-            resamples=5,
-            permutations=3,
-            device=device,
-        )
-    estimates: HostArray = study.results["estimate"].to_numpy(float)
-    return estimates
+    table["site"] = np.arange(len(X)) % 3
+    study = run_study(
+        table,
+        target,
+        feature_sets="synthetic=x*",
+        resamples=5,
+        permutations=2,
+        device=device,
+        **options,
+    )
+    return np.append(study.results["estimate"], study.tables["permutations"]["value"])
+
+
+def _wide_ridge(device: Device) -> HostArray:
+    """With more features than people, the other Gram matrix is used."""
+    X, _ = _subjects(50)
+    table = pd.DataFrame(X).add_prefix("x").assign(subject=range(len(X)), group=_SIGNS)
+    study = run_study(table, "group", feature_sets="synthetic=x*", paper=False, device=device)
+    return np.append(study.tables["scores"]["score"], study.models[0]["classifier"]["w"])
+
+
+def _rescans(device: Device) -> HostArray:
+    rng = np.random.default_rng(0)
+    people = rng.normal(size=(20, 40))
+    scans = np.vstack([people, people[:5] + rng.normal(0, 0.05, (5, 40))])
+    return first_scans(scans, device)
 
 
 # The SVM solvers stop at a duality gap of 1e-8, which leaves w uncertain by about its square root.
@@ -226,8 +238,17 @@ PATHS = [
     GpuPath("SVMs of few features", partial(_svm_grid, features=3), tolerance=1e-4),
     GpuPath("SVMs of many features", partial(_svm_grid, features=50), tolerance=1e-4),
     GpuPath("feature selection", _feature_selection),
-    GpuPath("a study with SVMs", partial(_study, model="svm"), tolerance=1e-6),
-    GpuPath("a study with DQDA", partial(_study, model="dqda"), tolerance=1e-6),
+    GpuPath("ridge, with covariates", partial(_study, covariates="age,site", paper=False), 1e-6),
+    GpuPath("ridge of many features", _wide_ridge, tolerance=1e-6),
+    GpuPath("ridge of a number", partial(_study, target="memory"), tolerance=1e-6),
+    GpuPath(
+        "ComBat, and sites left out",
+        partial(_study, harmonise="site", holdout="site", covariates="age", paper=False),
+        tolerance=1e-6,
+    ),
+    GpuPath("a study with SVMs", partial(_study, model="svm", covariates="age"), tolerance=1e-6),
+    GpuPath("a study with DQDA", partial(_study, model="dqda", covariates="age"), tolerance=1e-6),
+    GpuPath("finding repeated scans", _rescans, tolerance=0),
     # Last, because importing cuML changes how CuPy allocates.
     GpuPath("SVMs by cuML", partial(_svm_grid, features=3, solver="cuml"), 1e-2, needs="cuml"),
 ]

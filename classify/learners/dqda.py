@@ -14,11 +14,12 @@ from zernike_gpu.classify import selection
 from zernike_gpu.classify.designs import Designs
 from zernike_gpu.classify.modalities import FeatureSet
 from zernike_gpu.classify.predictors import Classifier, Inputs, check_shape
-from zernike_gpu.classify.problem import Draw, Method, Problem
+from zernike_gpu.classify.problem import Method, Problem
 from zernike_gpu.kernels.device import Array, HostArray
 from zernike_gpu.kernels.samples import chunks
 
 from .base import Fit, Learner
+from .parts import Parts, parts_of_each_split, parts_of_everyone
 
 FLOOR = 1e-9
 """Added to each variance. Features are standardised."""
@@ -76,10 +77,10 @@ class Dqda(Learner):
         self.fixed_parts = fixed_parts
 
     def fit(self, designs: Designs, orders: HostArray) -> dict[FeatureSet, Fit]:
-        parts = down_sample(designs.problem, designs.splits.weights, orders, self.fixed_parts)
-        members = [designs.device.put(each) for each in parts]
+        divide = parts_of_everyone if self.fixed_parts else parts_of_each_split
+        parts = divide(designs.problem, designs.splits, orders)
         return {
-            each: _DqdaFit(designs, each, members, self.method.max_features)
+            each: _DqdaFit(designs, each, parts, self.method.max_features)
             for each in designs.problem.sets
         }
 
@@ -87,7 +88,7 @@ class Dqda(Learner):
         columns = sum(len(each.columns) for each in problem.sets)
         widest = max(features.shape[1] for features in problem.features.values())
         parts = len(problem) // problem.target.smaller
-        return 8 * (len(problem) + widest) * columns, 8 * (4 * len(problem) + 2 * parts * columns)
+        return 8 * (len(problem) + widest) * columns, 8 * (8 * len(problem) + 2 * parts * columns)
 
     def describe(self) -> str:
         limit = f", up to {self.method.max_features}" if self.method.max_features else ""
@@ -100,36 +101,6 @@ class Dqda(Learner):
         )
 
 
-def down_sample(
-    problem: Problem, weights: HostArray, orders: HostArray, fixed: bool
-) -> list[HostArray]:
-    """Each part's negatives and then its positives: the smaller group, and a share of the other.
-
-    Both are (permutations, splits, parts, slots), with -1 in an empty slot. The number of parts
-    comes from the full counts. Taken per split, it would give away a left-out person's group.
-    """
-    rng = problem.rng(Draw.RESAMPLES)
-    groups = [rng.permutation(np.flatnonzero(problem.target.values == side)) for side in (0, 1)]
-    few, many = sorted(map(len, groups))
-    parts = int(many / few + 0.5)
-    dealt = []
-    for places in groups:
-        people = orders[:, None, places]
-        trains = weights[np.arange(len(weights))[:, None], people] > 0
-        members = np.where(trains, people, -1)
-        if len(places) == few:
-            dealt.append(members[:, :, None].repeat(parts, axis=2))
-            continue
-        if not fixed:  # Close the gaps, so that no part loses more people than another.
-            members = np.take_along_axis(members, np.argsort(~trains, axis=2, kind="stable"), 2)
-            # Where most of the group is held out, go round it again until each part has two.
-            first = np.arange(min(2 * parts, many)) % trains.sum(2, keepdims=True)
-            members[..., : first.shape[2]] = np.take_along_axis(members, first, 2)
-        members = np.pad(members, ((0, 0), (0, 0), (0, -many % parts)), constant_values=-1)
-        dealt.append(members.reshape(*members.shape[:2], -1, parts).swapaxes(2, 3))
-    return dealt
-
-
 def _combined(designs: Designs, feature_set: FeatureSet) -> selection.Picks:
     parts = [designs.components(modality) for modality in feature_set.modalities]
     return selection.combine(designs.device.xp, parts, most=None)
@@ -137,27 +108,27 @@ def _combined(designs: Designs, feature_set: FeatureSet) -> selection.Picks:
 
 class _DqdaFit(Fit):
     def __init__(
-        self, designs: Designs, feature_set: FeatureSet, members: list[Array], most: int | None
+        self, designs: Designs, feature_set: FeatureSet, division: Parts, most: int | None
     ) -> None:
-        self.designs, self.feature_set = designs, feature_set
+        self.designs, self.feature_set, self.shares = designs, feature_set, division.shares
         self.picks = picks = designs.kept(_combined, feature_set)
         xp, width = designs.device.xp, picks.values.shape[2]
-        permutations, splits, parts, _ = members[0].shape
+        permutations, splits, parts = division.shares.shape
         count = permutations * splits * parts
-        members = [each.reshape(count, -1) for each in members]
+        members = [designs.device.put(each.reshape(count, -1)) for each in division.members]
         mean, variance = xp.empty((2, count, width)), xp.empty((2, count, width))
         chosen = xp.empty((count, width), bool)
-        for some in chunks(designs.device, count, members[0].shape[1] * width):
+        for some in chunks(designs.device, count, max(m.shape[1] for m in members) * width):
             split = xp.arange(some.start, some.stop) // parts % splits
             classes = [picks.values[split[:, None], each[some]] for each in members]
             present = [each[some] >= 0 for each in members]
             trained = train(xp, classes, present, picks.which[split] >= 0, most)
             mean[:, some], variance[:, some], chosen[some] = trained
-        self.shape = permutations, splits, parts, width
+        shape = permutations, splits, parts, width
         self.models = Discriminants(
-            mean=mean.reshape(2, *self.shape),
-            variance=variance.reshape(2, *self.shape),
-            chosen=chosen.reshape(self.shape),
+            mean=mean.reshape(2, *shape),
+            variance=variance.reshape(2, *shape),
+            chosen=chosen.reshape(shape),
         )
 
     def scores(self, people: Array) -> Array:
@@ -172,7 +143,7 @@ class _DqdaFit(Fit):
         )
         splits = xp.arange(len(people))[:, None, None, None]
         x = self.picks.values[splits, people[:, None, :, None], own[..., None, :]]
-        return models.probability(xp, x).mean(2)
+        return (models.probability(xp, x) * self.designs.device.put(self.shares[..., None])).sum(2)
 
     def stored(self) -> tuple[Inputs, DqdaModel]:
         mean, variance, chosen = map(self.designs.device.get, self.models)
@@ -186,8 +157,10 @@ class _DqdaFit(Fit):
         return self.designs.inputs(self.feature_set, parts, used), model
 
     def details(self) -> dict[str, pd.DataFrame]:
-        which = self.designs.device.get(self.models.chosen).nonzero()[-1]
-        return {"selected": selection.frequencies(self.picks.names, which, 1 / self.shape[2])}
+        chosen = self.designs.device.get(self.models.chosen) & (self.shares[..., None] > 0)
+        *models, which = chosen.nonzero()
+        shares = self.shares[tuple(models)]
+        return {"selected": selection.frequencies(self.picks.names, which, shares)}
 
 
 def train(
