@@ -13,7 +13,7 @@ from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.shapes.mask import Mask, cropped
 
 from .files import MalformedError
-from .intensities import LARGEST_PROBABILITY, is_intensity_image
+from .intensities import LARGEST_PROBABILITY, is_continuous, is_intensity_image
 from .voxels import Volume
 
 MOST_RUNS = 50_000_000
@@ -177,10 +177,17 @@ class _Survey:
     def refuse_a_scan(self, threshold: float | None) -> None:
         stored = np.frombuffer(b"".join(self.sampled), self.volume.dtype)
         rows = stored.reshape(-1, self.volume.shape[0], self.volume.layers)[:, :, 0]
-        if is_intensity_image(_scaled(self.volume, rows), threshold):
+        rows = _scaled(self.volume, rows)
+        if is_intensity_image(rows, threshold):
             raise FileError(
                 f"{self.volume.path}: it is an intensity image, such as a T1 or a PET, not a label "
                 "map or a probability map; give its segmentation instead"
+            )
+        if threshold is None and not self.is_graded() and is_continuous(rows):
+            raise FileError(
+                f"{self.volume.path}: its values change at most voxels, so they are not labels. "
+                "For a scan, give its segmentation instead; for a probability map, pass "
+                f"--threshold {np.nanmax(rows) / 2:.3g}"
             )
 
     def as_labels(self, values: HostArray) -> HostArray:
