@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,8 +29,8 @@ _STYLE: dict[str, Any] = {
     "legend.frameon": False,
     "svg.fonttype": "none",  # Text stays text, which a journal can edit.
     "svg.hashsalt": "zernike-gpu",  # The same figure gives the same bytes.
+    "pdf.fonttype": 42,  # TrueType. Journals refuse Matplotlib's default, Type 3.
 }
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__, "."),
@@ -48,7 +47,8 @@ def render(template: str, **values: Any) -> str:
 
 
 @contextmanager
-def _house_style() -> Iterator[None]:
+def house_style() -> Iterator[None]:
+    """Whatever the user's own Matplotlib settings are."""
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The viewer's fonts draw the text.
         yield
@@ -57,15 +57,22 @@ def _house_style() -> Iterator[None]:
 @contextmanager
 def drawing(width: float, height: float) -> Iterator[Figure]:
     """A figure, in inches. Whatever is drawn inside the block takes the house style."""
-    with _house_style():
+    with house_style():
         yield Figure((width, height))
 
 
 def svg(figure: Figure) -> str:
     text = io.StringIO()
-    with _house_style():
+    with house_style():
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
-    return _NOT_XML.sub("\ufffd", text.getvalue())
+    return text.getvalue()
+
+
+def pdf(figure: Figure) -> bytes:
+    data = io.BytesIO()
+    with house_style():
+        figure.savefig(data, format="pdf", metadata={"CreationDate": None, "Creator": None})
+    return data.getvalue()
 
 
 def data_uri(content: str | bytes, media_type: str = "image/svg+xml") -> str:

@@ -4,6 +4,15 @@ from typing import NamedTuple
 
 from zernike_gpu.core.study import Study
 
+from .view import StudyView
+
+_FIGURES = {
+    "classify": "estimates roc scores predictions holdout permutations selection effect_map "
+    "accuracy_by_c accuracy_by_c_paper permutations_loocv",
+    "stats": "stats_volcano stats_effect_map",
+    "validation": "roc scores predictions calibration",
+}
+
 
 class Report(NamedTuple):
     page: str
@@ -11,9 +20,35 @@ class Report(NamedTuple):
 
 
 def figure_files(command: str) -> list[str]:
-    """Every path that a figure of this command may have."""
-    return []
+    """Every path that a figure of this command may have.
+
+    >>> figure_files("stats")[:2]
+    ['figures/stats_volcano.svg', 'figures/stats_volcano.pdf']
+    """
+    names = _FIGURES[command].split()
+    return [f"figures/{name}.{suffix}" for name in names for suffix in ("svg", "pdf")]
 
 
 def build(study: Study) -> Report:
-    return Report("", {})
+    """The page of a study, which holds its figures, and each figure as SVG and as PDF.
+
+    Args:
+        study: From `run_study` or `run_stats`, or that of a validation.
+
+    >>> from zernike_gpu.classify import run_stats
+    >>> from zernike_gpu.synthetic import volume_table
+    >>> list(build(run_stats(volume_table(seed=0), target="group")).figures)
+    ['figures/stats_volcano.svg', 'figures/stats_volcano.pdf']
+    """
+    # Matplotlib takes 0.4 s to load, which a study that writes no folder is spared.
+    from .contents import Picture, page_of
+    from .figures import draw
+    from .page import data_uri, pdf, svg
+
+    view = StudyView(study)
+    files, pictures = {}, {}
+    for name, figure in draw(view).items():
+        files[f"figures/{name}.svg"] = drawn = svg(figure).encode()
+        files[f"figures/{name}.pdf"] = pdf(figure)
+        pictures[name] = Picture(data_uri(drawn), figure.get_figwidth())
+    return Report(page_of(view, pictures), files)
