@@ -1,4 +1,6 @@
 import doctest
+import inspect
+import os
 import re
 from importlib import import_module
 from pathlib import Path
@@ -7,6 +9,8 @@ import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
+import zernike_gpu as zg
+from zernike_gpu import classify
 from zernike_gpu.cli import app
 from zernike_gpu.demo import write_cohort
 
@@ -21,12 +25,27 @@ def beside_the_demo(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    "module", ["classify.solvers", "moments.api", "shapes.mask", "shapes.mesh"]
-)
+def modules_with_examples():
+    for folder, _, names in os.walk(ROOT / "zernike_gpu", followlinks=True):
+        for file in (Path(folder, name) for name in sorted(names) if name.endswith(".py")):
+            if ">>>" in file.read_text():
+                yield ".".join(file.relative_to(ROOT).with_suffix("").parts)
+
+
+@pytest.mark.parametrize("module", sorted(modules_with_examples()))
 def test_examples_in_docstrings(module):
-    failed, tried = doctest.testmod(import_module(f"zernike_gpu.{module}"))
+    failed, tried = doctest.testmod(import_module(module))
     assert tried > failed == 0
+
+
+PUBLIC = [getattr(package, name) for package in (zg, classify) for name in package.__all__]
+
+
+@pytest.mark.parametrize("function", filter(inspect.isfunction, PUBLIC), ids=lambda f: f.__name__)
+def test_public_functions_give_their_arguments_and_an_example(function):
+    for name in inspect.signature(function).parameters:
+        assert re.search(rf"\b{name}\b", function.__doc__), name
+    assert ">>>" in function.__doc__
 
 
 @pytest.mark.parametrize(

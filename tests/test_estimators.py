@@ -6,6 +6,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.multiclass import OneVsOneClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -16,12 +17,14 @@ import zernike_gpu as zg
 from zernike_gpu.classify import run_study
 
 from .support import solids
+from .support.studies import cohort, extract
 
-CLASSIFIERS = {"svm": zg.SvmClassifier, "dqda": zg.DqdaClassifier}
+CLASSIFIERS = {"ridge": zg.RidgeClassifier, "svm": zg.SvmClassifier, "dqda": zg.DqdaClassifier}
 
 
 @parametrize_with_checks(
-    [*(zg.SvmClassifier(select=way) for way in ("forward", "pca", "none")), zg.DqdaClassifier()]
+    [zg.RidgeClassifier(), zg.DqdaClassifier()]
+    + [zg.SvmClassifier(select=way) for way in ("forward", "pca", "none")]
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -94,24 +97,36 @@ def test_a_grid_search_reaches_the_transformer(shapes):
 
 
 @pytest.mark.parametrize("model", CLASSIFIERS)
-def test_the_model_is_the_studys_own(tmp_path, table, model):
+def test_the_model_is_the_studys_own(table, model):
     X, y = table
-    X.assign(subject=[f"s{i:02}" for i in range(50)], group=y).to_csv(
-        tmp_path / "t.csv", index=False
-    )
-    options = {"model": model, "seed": 3, "resamples": 2, "permutations": 0, "device": "cpu"}
-    study = run_study(
-        *(tmp_path / "t.csv", "group"),
-        contrasts="a:b",
-        feature_sets="both=shape,volume" if model == "dqda" else None,
-        **options,
-    )
-    theirs = next(m for m in study.models if m["feature_set"] in ("both", "shape+raw_volume"))
+    cohort = X.assign(subject=[f"s{i:02}" for i in range(50)], group=y)
+    study = run_study(cohort, "group", model=model, seed=3, paper=False, device="cpu")
+    theirs = next(each for each in study.models if each["feature_set"] == "shape+raw_volume")
     ours = CLASSIFIERS[model](random_state=3, device="cpu").fit(X, y)
     assert list(ours.modalities_) == ["shape", "raw_volume"]
     assert list(X.columns[ours.support_]) == theirs["features"]
     for name, value in theirs["classifier"].items():
         assert np.allclose(ours.model_["classifier"][name], value)
+
+
+def test_extracts_table_goes_in_as_it_is(tmp_path):
+    table, y = extract(cohort(tmp_path, 12)), np.arange(12) % 2
+    fitted = zg.RidgeClassifier().fit(table, y)
+    assert list(fitted.modalities_) == ["shape", "raw_volume"]
+    by_name = table.filter(regex="zernike|volume")
+    expected = zg.RidgeClassifier().fit(by_name, y).decision_function(by_name)
+    assert fitted.decision_function(table) == pytest.approx(expected)
+    assert len(cross_val_score(zg.RidgeClassifier(), table, y, cv=2, error_score="raise")) == 2
+
+
+@pytest.mark.parametrize("model", CLASSIFIERS)
+def test_modalities_survive_one_against_one(table, model):
+    X, y = table[0], np.arange(50) % 3
+    pairs = OneVsOneClassifier(CLASSIFIERS[model](columns=X.columns)).fit(X, y)
+    alone = CLASSIFIERS[model]().fit(X[y < 2], y[y < 2])
+    assert list(pairs.estimators_[0].modalities_) == ["shape", "raw_volume"]
+    assert pairs.estimators_[0].model_ == alone.model_
+    assert set(pairs.predict(X)) == {0, 1, 2}
 
 
 def test_unknown_columns_are_one_more_modality(table):
@@ -137,7 +152,7 @@ def test_dqda_on_one_feature_is_naive_bayes(rng):
     assert zg.DqdaClassifier().fit(X, y).predict_proba(X) == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize(("model", "fewest"), [("svm", 2), ("dqda", 3)])
+@pytest.mark.parametrize(("model", "fewest"), [("ridge", 2), ("svm", 2), ("dqda", 3)])
 def test_tiny_and_constant_inputs(rng, model, fewest):
     for others in range(fewest, 14):
         y = np.repeat([0, 1], [others, fewest])

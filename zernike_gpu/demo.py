@@ -77,7 +77,7 @@ def commands(folder: Path, device: str = "auto") -> list[list[str]]:
         path = str(folder / name)
         return f"./{path}" if path.startswith("-") else path
 
-    table, where = at("features.csv"), ["--device", device] * (device != "auto")
+    table, where = at("features.csv"), [] if device == "auto" else ["--device", device]
     study = ["classify", table, "--labels", at("participants.tsv"), "--target", "group", *where]
     features = ["--features", "shape,volume,pet,texture"]
     return [
