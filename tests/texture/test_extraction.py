@@ -243,7 +243,7 @@ def test_a_bad_t1_empties_its_texture_alone(tmp_path):
         "which way the head lies": {"t1": "bare.nii"},
         "give it a qform": {"segmentation": "bare.nii"},
         "no region of the label map": {"t1": (t1, RAS @ from_matvec(np.eye(3), [0, 90, 0]))},
-        "correct the voxel size": {"t1": (t1, np.diag([1e3, 1e3, 1e3, 1]))},
+        "correct the voxel size": {"t1": (t1, np.diag([50, 50, 50, 1]))},
     }
     table = extract(
         manifest(tmp_path, *scans.values(), {}), atlas="freesurfer", features="volume,texture"
