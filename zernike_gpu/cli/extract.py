@@ -30,7 +30,11 @@ def with_family_options(command: Callable[..., None]) -> Callable[..., None]:
         types = get_type_hints(options_class)
         for field in fields(options_class):
             if field.name not in parameters:
-                flag = Option(f"--{field.name.replace('_', '-')}", **field.metadata)
+                name = field.name.replace("_", "-")
+                can_be_off = types[field.name] in (bool, bool | None) and field.default is not False
+                flag = Option(
+                    f"--{name}/--no-{name}" if can_be_off else f"--{name}", **field.metadata
+                )
                 parameters[field.name] = inspect.Parameter(
                     field.name,
                     inspect.Parameter.KEYWORD_ONLY,

@@ -9,7 +9,6 @@ from nibabel import orientations
 from nibabel.affines import apply_affine, voxel_sizes
 
 from zernike_gpu.errors import FileError
-from zernike_gpu.features.images import read_image
 from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.shapes.grid import Grid
 from zernike_gpu.shapes.mask import Mask
@@ -63,16 +62,16 @@ class Coronal:
     """A T1 in the one of its three voxel planes that is nearest to coronal.
 
     Slices count from back to front, rows from the top, and columns from the subject's left.
-    `stored` is the grid of `voxels`, and `grid` that of `slice`.
+    `stored` is the grid of `voxels`, and `grid` that of `slice`. `blur` is the sigma, in mm, of a
+    Gaussian that is applied to each slice.
     """
 
-    def __init__(self, path: Path) -> None:
-        voxels, affine = read_image(path, oriented=True)
+    def __init__(self, path: Path, voxels: HostArray, affine: HostArray, blur: float = 0.0) -> None:
         turn = orientations.ornt_transform(
             orientations.io_orientation(affine), orientations.axcodes2ornt(_AXES)
         )
         affine = affine @ orientations.inv_ornt_aff(turn, voxels.shape)
-        self.path = path
+        self.path, self._blur = path, blur
         self.voxels: HostArray = orientations.apply_orientation(voxels, turn)
         self.grid = self.stored = Grid(self.voxels.shape, affine)
         self._resamplers: list[Any] = []
@@ -99,6 +98,11 @@ class Coronal:
             rows, columns = self._resamplers
             # Single precision keeps flat areas flat, where grey levels would magnify rounding.
             image = (rows @ image @ columns.T).astype(np.float32)
+        if self._blur:
+            from scipy import ndimage
+
+            sigma = self._blur / voxel_sizes(self.grid.affine)[1:]
+            image = ndimage.gaussian_filter(image.astype(float), sigma).astype(np.float32)
         return image
 
 

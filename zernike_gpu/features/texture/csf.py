@@ -1,6 +1,5 @@
 """A T1's intensity in CSF, which gives the raw features their scale."""
 
-import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,12 +7,9 @@ import numpy as np
 
 from zernike_gpu.errors import FileError
 from zernike_gpu.features.images import read_image
-from zernike_gpu.features.segmentation import Segmentation
 from zernike_gpu.shapes.mask import Mask, bounding_box, cropped
 
 from .coronal import Coronal, cover_of
-
-_VENTRICLE = re.compile(r"ventricle|inf_lat_vent")
 
 
 class Csf(NamedTuple):
@@ -21,9 +17,9 @@ class Csf(NamedTuple):
     sd: float
 
 
-def measure_csf(t1: Coronal, segmentation: Segmentation, listed: Path | None) -> Csf | str:
+def measure_csf(t1: Coronal, ventricles: Mask | None, listed: Path | None) -> Csf | str:
     """From the T1's stored voxels in the listed mask or else the ventricles; or why it fails."""
-    mask = _mask_in(listed) if listed else _ventricles(segmentation)
+    mask = _mask_in(listed) if listed else ventricles
     if mask is None and listed:
         return "the csf mask is empty"
     if mask is None:
@@ -36,11 +32,6 @@ def measure_csf(t1: Coronal, segmentation: Segmentation, listed: Path | None) ->
     if values[0] == values[-1]:
         return "the T1 is constant in the CSF"
     return Csf(float(values.mean()), float(values.std()))
-
-
-def _ventricles(segmentation: Segmentation) -> Mask | None:
-    labels = [n for n, name in segmentation.atlas.names.items() if _VENTRICLE.search(name)]
-    return segmentation.labels(labels).crop(labels) if labels else None
 
 
 def _mask_in(path: Path) -> Mask | None:

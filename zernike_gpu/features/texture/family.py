@@ -1,6 +1,7 @@
 """Texture as a feature family: each scan's T1, its patches, and their columns."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,8 +10,9 @@ import numpy as np
 from zernike_gpu.core.columns import Column
 from zernike_gpu.core.scan import Scan
 from zernike_gpu.errors import FileError, SettingsError
-from zernike_gpu.features.family import Columns, Family, Rows, Values
-from zernike_gpu.features.images import unoriented
+from zernike_gpu.features.family import Columns, Family, Key, Rows, Values
+from zernike_gpu.features.images import read_image, unoriented
+from zernike_gpu.features.outlines import misalignment, outlined, read_outlined, ventricles_in
 from zernike_gpu.features.segmentation import Segmentation
 from zernike_gpu.formats.files import VOLUME_SUFFIXES, suffix_of
 from zernike_gpu.kernels.device import Device, HostArray
@@ -23,13 +25,19 @@ from .coronal import Coronal
 from .csf import Csf, measure_csf
 from .filters import SIDE
 from .options import TextureOptions
-from .patches import SLICES, Placement, left_empty, place
+from .patches import SLICES, left_empty, place
+
+_MOST_BLUR = SIDE / 4  # mm. Any more would leave a patch nothing of its own.
+_VOXEL_SIZE = ("t1_voxel_x_mm", "t1_voxel_y_mm", "t1_voxel_z_mm")
+_OF_THE_SCAN: Key = ()
 
 
 class TextureFiles(NamedTuple):
     t1: Path
     csf: Path | None = None  # a mask
     centres: Path | None = None  # a table that has rows for this scan
+    visit: str | None = None  # the T1's, by which that table lists it
+    checked: bool = True  # whether the T1 must prove to be in register
 
 
 class Patches(NamedTuple):
@@ -38,6 +46,7 @@ class Patches(NamedTuple):
     regions: dict[str, HostArray]  # (3, 16, 16), as the T1 has them
     csf: Csf | None
     notes: list[str]
+    voxel_size: tuple[float, ...] | None = None  # of the T1, in mm
 
 
 class PatchSlice(NamedTuple):
@@ -54,9 +63,17 @@ class Texture(Family[TextureFiles | None, Patches]):
     def __init__(self, options: TextureOptions) -> None:
         super().__init__(options)
         self._centres = Path(options.patch_centres) if options.patch_centres else None
+        self._blur = options.texture_blur
+        if not 0 <= self._blur <= _MOST_BLUR:
+            raise SettingsError(
+                f"--texture-blur is {self._blur:g}; give a sigma from 0 to {_MOST_BLUR:g} mm"
+            )
 
     def settings(self) -> dict[str, Any]:
-        return {"texture": {"patches": "by hand" if self._centres else "automatic"}}
+        own: dict[str, Any] = {"patches": "by hand" if self._centres else "automatic"}
+        if self._blur:  # Without it, the settings are those of tables of format 1.
+            own["blur_mm"] = self._blur
+        return {"texture": own}
 
     def locate(
         self, scans: Sequence[Scan], bids: Path | None
@@ -70,10 +87,23 @@ class Texture(Family[TextureFiles | None, Patches]):
                 "Name each in a manifest's t1 column, or the raw BIDS data set with --bids"
             )
         by_hand = are_listed(self._centres, scans) if self._centres else [False] * len(scans)
-        return [
-            _files(scan, t1s, self._centres if has_centres else None)
-            for scan, t1s, has_centres in zip(scans, candidates, by_hand)
-        ]
+        return [self._files(*own) for own in zip(scans, candidates, by_hand)]
+
+    def _files(self, scan: Scan, t1s: list[Path], by_hand: bool) -> TextureFiles | FileError | None:
+        if not t1s:
+            return None
+        if len(t1s) > 1:
+            return FileError(
+                f"{scan.path}: it has {len(t1s)} T1s ({', '.join(t1.name for t1 in t1s)}); "
+                "name one in a manifest's t1 column"
+            )
+        return TextureFiles(
+            t1=t1s[0],
+            csf=listed(scan, "csf"),
+            centres=self._centres if by_hand else None,
+            visit=scan.visit,
+            checked=self.options.check_t1,
+        )
 
     def read(self, scan: Scan, files: TextureFiles | None, segmentation: Segmentation) -> Patches:
         masks = segmentation.masks()
@@ -81,8 +111,20 @@ class Texture(Family[TextureFiles | None, Patches]):
             return Patches({}, None, ["texture is empty: no T1 was found"])
         if not segmentation.oriented:
             raise unoriented(scan.path)
-        t1, (corners, notes), by_hand = _placed(scan, files, masks)
-        if self._centres and corners.keys() - by_hand:
+        voxels, affine = read_image(files.t1, oriented=True)
+        t1 = Coronal(files.t1, voxels, affine, self._blur)
+        by_hand = _centres(scan, files, masks)
+        corners, notes = place(t1, masks, by_hand)
+        labels = read_outlined(segmentation)
+        if files.checked and (
+            fault := misalignment(voxels, affine, outlined(labels, segmentation.atlas))
+        ):
+            raise FileError(
+                f"{files.t1}: it is out of register with the labels: {fault}; give the T1 that "
+                "was segmented, or register the two. If the labels follow no edge in the T1, "
+                "pass --no-check-t1"
+            )
+        if self._centres and corners.keys() - by_hand.keys():
             notes.append("patches that the table of centres lacks were placed automatically")
         regions = {}
         for name, own in corners.items():
@@ -91,10 +133,11 @@ class Texture(Family[TextureFiles | None, Patches]):
                 regions[name] = patches
             else:
                 notes.append(left_empty(name, "the T1 has NaN or infinity in a patch"))
-        csf = measure_csf(t1, segmentation, files.csf)
+        csf = measure_csf(t1, labels.crop(ventricles_in(segmentation.atlas)), files.csf)
         if isinstance(csf, str):
-            return Patches(regions, None, [*notes, f"the raw texture features are empty: {csf}"])
-        return Patches(regions, csf, notes)
+            notes.append(f"the raw texture features are empty: {csf}")
+            return Patches(regions, None, notes, t1.stored.voxel_size)
+        return Patches(regions, csf, notes, t1.stored.voxel_size)
 
     def measure(self, readings: Sequence[Patches], device: Device) -> list[Values]:
         patches = [own for reading in readings for own in reading.regions.values()]
@@ -103,6 +146,8 @@ class Texture(Family[TextureFiles | None, Patches]):
         measured = []
         for reading in readings:
             values = Values(notes=reading.notes)
+            if reading.voxel_size:
+                values.numbers[_OF_THE_SCAN] = list(reading.voxel_size)
             mean, sd = reading.csf or (np.nan, np.nan)
             for region in reading.regions:
                 row = next(means)
@@ -125,22 +170,16 @@ class Texture(Family[TextureFiles | None, Patches]):
                     settings=settings,
                 )
                 yield column, cells
-
-
-def _files(scan: Scan, t1s: list[Path], centres: Path | None) -> TextureFiles | FileError | None:
-    if len(t1s) > 1:
-        return FileError(
-            f"{scan.path}: it has {len(t1s)} T1s ({', '.join(t1.name for t1 in t1s)}); "
-            "name one in a manifest's t1 column"
-        )
-    return TextureFiles(t1s[0], csf=listed(scan, "csf"), centres=centres) if t1s else None
+        for quantity, cells in zip(_VOXEL_SIZE, rows.of(_OF_THE_SCAN, len(_VOXEL_SIZE))):
+            yield Column.named("texture", None, quantity, role="confound", settings={}), cells
 
 
 def patch_slices(
     scan: Scan, files: TextureFiles, masks: dict[str, Mask | None]
 ) -> list[PatchSlice]:
     """The slices that hold a scan's patches, from back to front."""
-    t1, placement, _ = _placed(scan, files, masks)
+    t1 = Coronal(files.t1, *read_image(files.t1, oriented=True))
+    placement = place(t1, masks, _centres(scan, files, masks))
     corners: dict[int, dict[str, list[tuple[int, int]]]] = {}
     for name, own in placement.corners.items():
         for index, row, column in own.tolist():
@@ -151,10 +190,10 @@ def patch_slices(
     ]
 
 
-def _placed(
+def _centres(
     scan: Scan, files: TextureFiles, masks: dict[str, Mask | None]
-) -> tuple[Coronal, Placement, set[str]]:
-    """The T1, its patches, and the regions whose patches were placed by hand."""
-    by_hand = centres_of(files.centres, scan, masks) if files.centres else {}
-    t1 = Coronal(files.t1)
-    return t1, place(t1, masks, by_hand), set(by_hand)
+) -> dict[str, HostArray]:
+    """Those that were placed by hand, by region."""
+    if not files.centres:
+        return {}
+    return centres_of(files.centres, replace(scan, visit=files.visit, session=None), masks)

@@ -108,7 +108,7 @@ def log(device: Device, q: Array) -> Array:
     score = (response - mean[..., None]) * (1 / xp.where(varied, sd, 1.0))[..., None]
     square = score * score
     skewness = (square * score).sum(-1) / PIXELS
-    kurtosis = (square * square).sum(-1) / PIXELS - 3.0 * varied
+    kurtosis = xp.where(varied, (square * square).sum(-1) / PIXELS - 3.0, 0.0)
 
     score -= score.min(-1)[..., None]
     score *= (_LOG_BINS / xp.where(varied, score.max(-1), 1.0))[..., None]

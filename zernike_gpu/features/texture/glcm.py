@@ -8,9 +8,19 @@ from .counting import entropy, histograms
 
 LEVELS = 256
 _FEATURES = (
-    *("asm", "contrast", "correlation", "variance", "homogeneity"),
-    *("sum_average", "sum_variance", "sum_entropy", "entropy"),
-    *("difference_variance", "difference_entropy", "imc1", "imc2"),
+    "asm",
+    "contrast",
+    "correlation",
+    "variance",
+    "homogeneity",
+    "sum_average",
+    "sum_variance",
+    "sum_entropy",
+    "entropy",
+    "difference_variance",
+    "difference_entropy",
+    "imc1",
+    "imc2",
 )
 GLCM = tuple(f"glcm_{name}_{statistic}" for name in _FEATURES for statistic in ("mean", "range"))
 
@@ -57,11 +67,16 @@ def _haralick(device: Device, i: Array, j: Array, varied: Array) -> Array:
     information = 2 * marginal - joint
 
     features = [
-        *(asm, contrast, correlation, variance),
+        asm,
+        contrast,
+        correlation,
+        variance,
         (gaps * device.constant(_closeness)).sum(-1) / n,
-        *(first / n, sum_variance, entropy(device, histograms(device, total, 2 * LEVELS), n)),
+        first / n,
+        sum_variance,
+        entropy(device, histograms(device, total, 2 * LEVELS), n),
         joint,
-        ((gaps * gaps).sum(-1) / n**2 - 1 / LEVELS) / LEVELS * varied,
+        xp.where(varied, ((gaps * gaps).sum(-1) / n**2 - 1 / LEVELS) / LEVELS, 0.0),
         entropy(device, gaps, n),
         -information / xp.where(marginal > 0, marginal, 1.0),
         xp.sqrt(xp.maximum(1 - xp.exp(-2 * information), 0.0)),
