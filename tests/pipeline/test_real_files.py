@@ -56,8 +56,7 @@ def test_label_maps_of_every_kind(real):
     image = nib.load(path := folder / "lh.hippoSfLabels-T1.v10.mgz")
     volume = (image.get_fdata() == 206).sum() * np.prod(image.header.get_zooms())
     assert extract(path, regions="CA1").ca1_volume_mm3[0] == pytest.approx(volume, rel=1e-6)
-    with pytest.raises(zg.SettingsError, match=r"203 \(parasubiculum\)"):
-        extract(path)
+    assert extract(path).hippocampus_volume_mm3[0] == pytest.approx(4243, abs=0.5)
 
     layers, header = nrrd.read(str(path := folder / "SegmentationOverlapping.seg.nrrd"))
     row = extract(path, regions="all").iloc[0]

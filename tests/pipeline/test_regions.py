@@ -37,8 +37,8 @@ def test_an_aseg_gives_both_hippocampi_their_mean_and_volume_features(tmp_path):
     table = extract(freesurfer_subject(tmp_path / "s", icv=1.25e6))
     left, right = VOXELS == 17, VOXELS == 53
     assert regions_of(table) == ["left_hippocampus", "right_hippocampus", "hippocampus"]
-    assert table.columns[:3].tolist() == [
-        "subject",
+    assert table.columns[:7].tolist() == [
+        *("subject", "person", "visit", "source", "stream"),
         *(f"left_hippocampus_zernike_{n}_{n}" for n in "01"),
     ]
     assert_close(shape_of(table, "left_hippocampus"), expected(left))
@@ -142,9 +142,9 @@ def test_a_renumbered_aseg_is_not_taken_for_freesurfers(tmp_path, count):
     assert regions_of(extract(path, regions="x=17")) == ["x"]
 
 
-def test_a_map_of_subfields_is_no_aseg_that_lost_its_hippocampi(tmp_path, aseg):
-    save(tmp_path / "lh.hippoSfLabels-T1.v10.mgz", brain(0, (203, 206)))
-    with pytest.warns(UserWarning, match=r"203 \(parasubiculum\), 206"):
+def test_a_map_of_the_brainstem_is_no_aseg_that_lost_its_hippocampi(tmp_path, aseg):
+    save(tmp_path / "brainstemSsLabels.v10.mgz", brain(0, (173, 174)))
+    with pytest.warns(UserWarning, match=r"173 \(midbrain\), 174"):
         assert extract(tmp_path).subject.tolist() == ["s1_aseg"]
 
 
@@ -174,7 +174,8 @@ def test_split_sides_follows_the_anatomy_and_not_the_storage(tmp_path, mirrored)
     path = save(tmp_path / "both.nii", (stored > 0).astype("u1"), affine @ flip)
     table = extract(path, regions="hippocampus=1", split_sides=True)
     reference = extract(save(tmp_path / "aseg.nii", voxels))
-    pd.testing.assert_frame_equal(table.iloc[:, 1:], reference.iloc[:, 1:], atol=1e-12, rtol=1e-12)
+    table, reference = table.select_dtypes("number"), reference.select_dtypes("number")
+    pd.testing.assert_frame_equal(table, reference, atol=1e-12, rtol=1e-12)
     assert regions_of(extract(path, split_sides=True)) == ["left_roi", "right_roi", "roi"]
 
 
@@ -196,6 +197,6 @@ def test_the_file_equals_the_frame_and_has_a_sidecar(aseg, tmp_path, suffix):
     )
     sidecar = json.loads(path.with_name(f"t{suffix}.json").read_text())
     assert sidecar == frame.attrs["sidecar"]
-    assert (sidecar["format_version"], sidecar["program_version"]) == (1, zg.__version__)
+    assert (sidecar["format_version"], sidecar["program_version"]) == (2, zg.__version__)
     assert sidecar["device"] == "cpu (NumPy)"
     assert sidecar["settings"].items() >= {"order": 4, "scale": 30, "mode": "voxel"}.items()

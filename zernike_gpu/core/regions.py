@@ -2,18 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from zernike_gpu.errors import SettingsError
+
+from .subfields import wholes_among
 
 RegionSpecs: TypeAlias = str | Iterable[str] | Mapping[str, int | str | Iterable[int]] | None
 
 ALL, ROI = "all", "roi"
 LAYER = 1 << 32
 """Added to a label once per layer of a Slicer segmentation, whose layers reuse values."""
-_SIDES = {
+SIDES = ("left", "right")
+SIDE_WORDS = {
     **dict.fromkeys(["left", "lh", "l"], "left"),
     **dict.fromkeys(["right", "rh", "r"], "right"),
 }
@@ -92,7 +97,7 @@ def _is_many(labels: object) -> bool:
 def _parse(spec: str) -> Request:
     wrong = SettingsError(
         f"region {spec!r} is not understood; write a name such as left_amygdala, or a new name "
-        "and its labels, such as hippocampus=1+2 or subfields=203..226. Label 0 is background"
+        "and its labels, such as hippocampus=1+2 or callosum=251..255. Label 0 is background"
     )
     if re.fullmatch(r"[\d+. ]+", spec := str(spec).strip()):
         spec = f"label_{normalise(spec)}={spec}"
@@ -118,11 +123,23 @@ def _parse(spec: str) -> Request:
 def split_side(name: str) -> tuple[str | None, str]:
     """("left", "amygdala") for left_amygdala, amygdala_L and the like."""
     words = re.split(r"[\W_]+", name)
-    sided = [index for index, word in enumerate(words) if word.casefold() in _SIDES]
+    sided = [index for index, word in enumerate(words) if word.casefold() in SIDE_WORDS]
     if len(sided) != 1:
         return None, name
-    side = _SIDES[words.pop(sided[0]).casefold()]
+    side = SIDE_WORDS[words.pop(sided[0]).casefold()]
     return side, "_".join(words) or "both"
+
+
+def with_side(name: str, side: str) -> str | None:
+    """What a region is called in a file of one `side`; None if its `name` is of the other side.
+
+    >>> with_side("ca1", "left"), with_side("ca1_L", "left"), with_side("ca1_R", "left")
+    ('left_ca1', 'ca1_L', None)
+    """
+    own = split_side(name)[0]
+    if own is None:
+        return f"{side}_{name}"
+    return name if own == side else None
 
 
 def pairs_among(names: Sequence[str]) -> dict[str, tuple[str, str]]:
@@ -174,8 +191,31 @@ class Atlas:
         self._labels: dict[tuple[str | None, str], list[int]] = {}
         for label, name in plain.items():
             self._labels.setdefault(self._key(name), []).append(label)
+        self._given = plain
+        self.whole_names: list[str] = []  # of the structures that are labelled in parts
+        self._wholes: dict[tuple[str | None, str], list[int]] = {}
+        bases = {label: split_side(name)[1] for label, name in plain.items()}
+        for whole, labels in wholes_among(bases).items():
+            self.whole_names.append(whole)
+            for label in labels:
+                key = split_side(plain[label])[0], self._key(whole)[1]
+                self._wholes.setdefault(key, []).append(label)
+
+    def only(self, labels: Container[int]) -> "Atlas":
+        """The names of these labels alone."""
+        return Atlas({label: name for label, name in self._given.items() if label in labels})
+
+    def on_side(self, side: str) -> "Atlas":
+        """For a file of one hemisphere: names without a side get this one, and the other's go.
+
+        >>> Atlas({1: "CA1", 17: "left_pons", 53: "right_pons"}).on_side("left").names
+        {1: 'left_ca1', 17: 'left_pons'}
+        """
+        names = {label: with_side(name, side) for label, name in self._given.items()}
+        return Atlas({label: name for label, name in names.items() if name})
 
     @staticmethod
+    @lru_cache(1 << 12)
     def _key(name: str) -> tuple[str | None, str]:
         side, base = split_side(name)
         return side, "".join(word for word in base.split("_") if word not in _FILLER)
@@ -185,12 +225,14 @@ class Atlas:
 
     def find(self, name: str) -> dict[str, tuple[int, ...]]:
         """The region of this name or, for a name without a side, its two sides."""
-        return self._find_labels(name) or self._find_group(name)
+        return (
+            self._find_in(self._wholes, name) or self._find_labels(name) or self._find_group(name)
+        )
 
     def _find_group(self, name: str) -> dict[str, tuple[int, ...]]:
         side, base = split_side(name)
         found = {}
-        for each in [side] if side else ["left", "right"]:
+        for each in [side] if side else SIDES:
             parts = [self._find_labels(f"{each}_{part}") for part in _GROUPS.get(base, ())]
             if labels := tuple(label for part in parts for own in part.values() for label in own):
                 found[name if side else f"{each}_{name}"] = labels
@@ -199,13 +241,16 @@ class Atlas:
     def _find_labels(self, name: str) -> dict[str, tuple[int, ...]]:
         if exact := [label for label, own in self.names.items() if own == name]:
             return {name: tuple(exact)}
+        return self._find_in(self._labels, name)
+
+    def _find_in(
+        self, labels: dict[tuple[str | None, str], list[int]], name: str
+    ) -> dict[str, tuple[int, ...]]:
         side, base = self._key(name)
-        if (side, base) in self._labels:
-            return {name: tuple(self._labels[side, base])}
-        sides = [] if side else ["left", "right"]
-        return {
-            f"{s}_{name}": tuple(self._labels[s, base]) for s in sides if (s, base) in self._labels
-        }
+        if (side, base) in labels:
+            return {name: tuple(labels[side, base])}
+        sides = [] if side else SIDES
+        return {f"{s}_{name}": tuple(labels[s, base]) for s in sides if (s, base) in labels}
 
     def in_layers(self, value: int) -> int:
         """The label that a stored value stands for, in a segmentation with layers."""
@@ -274,8 +319,8 @@ def _named(name: str, atlas: Atlas) -> dict[str, tuple[int, ...]]:
 
 
 def unknown_region(name: str, atlas: Atlas) -> RegionError:
-    from difflib import get_close_matches
-
-    near = get_close_matches(name, list(atlas.names.values()), n=3, cutoff=0.3)
+    near = get_close_matches(
+        name, sorted({*atlas.names.values(), *atlas.whole_names}), n=3, cutoff=0.3
+    )
     hint = f"the nearest names are {', '.join(near)}" if near else "--region all shows every name"
     return RegionError(f"no label is named {name!r}; {hint}")

@@ -2,8 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from .ids import identify
+
+
+class Part(NamedTuple):
+    """One of the files of a scan that has a file for each side, or for each structure."""
+
+    path: Path
+    side: str | None = None  # left or right
+    structure: int | None = None  # FreeSurfer's number, if the whole file is that structure
+    label_table: Path | None = None
 
 
 @dataclass(slots=True)
@@ -16,14 +26,17 @@ class Scan:
     """
 
     subject: str
-    path: Path  # of the label map or mesh
+    path: Path  # of the label map or mesh; or of the first part
     session: str | None = None
     person: str = ""  # by default, the one that the subject's id names
     visit: str | None = None  # by default the session, or else the one that the id names
     source: str = ""  # the path from its input, with forward slashes
     label_table: Path | None = None  # which names its labels
-    stats: Path | None = None  # FreeSurfer's aseg.stats, which need not exist
-    icv: float | None = None  # from a manifest, in mm³
+    parts: tuple[Part, ...] = ()  # none if one file holds all its regions
+    stream: str | None = None  # the program, and the kind of run, that segmented it
+    folder: Path | None = None  # its FreeSurfer scan folder
+    stats: tuple[Path, ...] = ()  # files that may state its intracranial volume, the best first
+    icv: float | None = None  # from a table of many scans, in mm³
     manifest: Path | None = None  # that lists it
     cells: dict[str, str] | None = None  # its manifest's other columns
     problem: str | None = None  # why it cannot be read, if that is plain already
@@ -42,7 +55,8 @@ class Scan:
     @property
     def files(self) -> list[Path]:
         """All that its regions are read from. A change in any of them has it measured again."""
-        return [path for path in (self.path, self.label_table) if path]
+        parts = self.parts or [Part(self.path, label_table=self.label_table)]
+        return [path for part in parts for path in (part.path, part.label_table) if path]
 
     @property
     def id(self) -> str:

@@ -1,9 +1,11 @@
 """From one scan's label map or mesh to its regions' shapes. Every family starts from these."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import isfinite, nan
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +13,9 @@ import numpy as np
 
 from zernike_gpu.core.regions import (
     ALL,
+    LAYER,
     ROI,
+    SIDES,
     Atlas,
     Region,
     RegionError,
@@ -21,14 +25,15 @@ from zernike_gpu.core.regions import (
     parse_regions,
     resolve,
     split_side,
+    with_side,
 )
-from zernike_gpu.core.scan import Scan
+from zernike_gpu.core.scan import Part, Scan
 from zernike_gpu.errors import FileError, SettingsError, ShapeError
-from zernike_gpu.formats import freesurfer
 from zernike_gpu.formats.files import VOLUME_SUFFIXES, AnyPath, suffix_of
-from zernike_gpu.formats.labels import LabelMap, read_labels, segment_names
+from zernike_gpu.formats.labels import LabelMap
 from zernike_gpu.formats.meshes import read_mesh
-from zernike_gpu.formats.volumes import Volume, open_volume
+from zernike_gpu.formats.volumes import Volume
+from zernike_gpu.shapes.dust import pieces_of_dust
 from zernike_gpu.shapes.grid import Grid
 from zernike_gpu.shapes.mask import Mask, voxel_volume
 from zernike_gpu.shapes.mesh import Mesh
@@ -37,10 +42,13 @@ from zernike_gpu.shapes.repair import repair
 from zernike_gpu.shapes.sides import split_sides
 
 from .atlases import FREESURFER, atlas_in, freesurfer_atlas
+from .choosing import HIPPOCAMPUS, choose_regions, labels_in
 
-MOST_REGIONS = 2_000
-_HIPPOCAMPUS, _ROI = Request("hippocampus"), Request(ROI)
-_WHOLE_BRAIN = 100  # FreeSurfer's structures are numbered below this, with gaps; its parts above.
+_ROI = Request(ROI)
+_MAY_BE_SCATTERED = re.compile(
+    r"(^|_)(roi|label_\d.*)$|intens|lesion|wmh|vessel|vascular|bleed|cyst|unknown", re.I
+)
+"""The regions that have no name, and those that are in many small pieces by nature."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,12 @@ class RegionOptions:
     def atlas_file(self) -> Path | None:
         return Path(self.atlas) if self.atlas and self.atlas != FREESURFER else None
 
+    def given_atlas(self) -> Atlas | None:
+        """The names that `atlas` stands for."""
+        if self.atlas_file:
+            return atlas_in(self.atlas_file)
+        return freesurfer_atlas() if self.atlas else None
+
     def plain(self) -> dict[str, Any]:
         """As JSON can hold them, and as `of` takes them."""
         return vars(self) | {"regions": [str(request) for request in self.regions]}
@@ -103,7 +117,7 @@ def _checked_atlas(atlas: AnyPath) -> str:
 
 
 class PackedMask(NamedTuple):
-    """A crop at a bit per voxel, since a scan may have thousands and they pass between processes."""
+    """A crop at a bit per voxel, since a scan may have thousands to pass between processes."""
 
     bits: bytes
     size: tuple[int, ...]
@@ -143,10 +157,19 @@ class Segmentation:
     grid: Grid | None = None  # of a label map
     oriented: bool = False  # whether its header says which side is left
     threshold: float | None = None
+    # Those that were read, if it has a file for each side or structure. The grid is the first's.
+    parts: list["Segmentation"] = field(default_factory=list)
 
     @property
     def is_mesh(self) -> bool:
-        return self.grid is None
+        return self.grid is None or any(part.is_mesh for part in self.parts)
+
+    def file_with(self, region: str) -> "Segmentation":
+        """The part that this `region` was read from; or itself, if it is one file."""
+        for part in self.parts:
+            if any(own.name == region for own in part.regions):
+                return part
+        return self
 
     def shapes(self) -> dict[str, Mask | Mesh]:
         """The regions that it has. Masks are tight crops."""
@@ -163,7 +186,12 @@ class Segmentation:
     def labels(self, wanted: Collection[int] | None = None) -> LabelMap:
         """These labels, or all, from the file."""
         self._require_label_map()
-        return _read_labels(self.path, wanted, self.threshold)
+        if self.parts:
+            raise RegionError(
+                "it has a file for each side or structure, and this needs one label map of the "
+                "whole brain, such as an aseg"
+            )
+        return labels_in(self.path, wanted, self.threshold)
 
     def _require_label_map(self) -> None:
         if self.is_mesh:
@@ -171,15 +199,105 @@ class Segmentation:
 
 
 def read_segmentation(scan: Scan, options: RegionOptions) -> Segmentation:
-    """A FileError names its file. A RegionError or a ShapeError leaves that to the caller."""
+    """The regions of a `scan` that the `options` ask for.
+
+    A FileError names its file. A RegionError or a ShapeError leaves that to the caller.
+    """
     if scan.problem:
         raise FileError(scan.problem)
-    if not suffix_of(scan.path.name, VOLUME_SUFFIXES):
-        return Segmentation(scan.path, [_read_surface(scan, options)], Atlas({}))
-    volume, labels, atlas, regions = _choose(scan, options)
+    if not scan.parts:
+        return _read_file(Part(scan.path, label_table=scan.label_table), options)
+    parts = _read_sides(scan, options) if scan.parts[0].side else _read_structures(scan, options)
     return Segmentation(
         path=scan.path,
-        regions=[shape for region in regions for shape in _shapes(region, labels, volume, options)],
+        regions=sorted((own for part in parts for own in part.regions), key=attrgetter("rank")),
+        atlas=Atlas({}),
+        grid=parts[0].grid,
+        oriented=all(part.oriented for part in parts),
+        parts=parts,
+    )
+
+
+def _read_sides(scan: Scan, options: RegionOptions) -> list[Segmentation]:
+    """A region without a side is taken from both files, and one with a side from that side's."""
+    parts = []
+    for part in scan.parts:
+        assert part.side
+        places = [
+            place
+            for place, request in enumerate(options.regions)
+            if with_side(request.name, part.side)
+        ]
+        if options.regions and not places:
+            continue
+        requests = [options.regions[place] for place in places]
+        requests = [_ROI if str(own) == f"{part.side}_{ROI}" else own for own in requests]
+        read = _read_part(scan, part, replace(options, regions=tuple(requests), split_sides=False))
+        regions = []
+        for region in read.regions:
+            request, *within = region.rank
+            rank = (places[request] if places else 0, *within, SIDES.index(part.side))
+            if name := with_side(region.name, part.side):
+                regions.append(region._replace(rank=rank, name=name))
+        parts.append(replace(read, regions=regions))
+    if not parts:
+        raise FileError(f"{scan.path}: it is of the {scan.parts[0].side} side, and has no partner")
+    return parts
+
+
+def _read_structures(scan: Scan, options: RegionOptions) -> list[Segmentation]:
+    """Each file is one of FreeSurfer's labels, and only those that are asked for are read."""
+    files = {part.structure: part for part in scan.parts if part.structure}
+    atlas = freesurfer_atlas()
+    regions = resolve(options.regions or [HIPPOCAMPUS], atlas, list(files))
+    if not options.regions and not any(region.labels[0] in files for region in regions):
+        regions = resolve([Request(ALL)], atlas, list(files))
+    whole = replace(options, regions=(_ROI,), atlas=None, split_sides=False)
+    parts = []
+    for rank, name, labels in regions:
+        if len(labels) > 1:
+            raise RegionError(
+                f"its structures are in separate files, so {name!r} cannot be made of several; "
+                "ask for each by name, or give a label map that has them all"
+            )
+        if part := files.get(labels[0]):
+            read = _read_part(scan, part, whole)
+            parts.append(replace(read, regions=[read.regions[0]._replace(rank=rank, name=name)]))
+    if not parts:
+        raise RegionError(
+            f"it has no file for {' or '.join(map(str, options.regions))}; its structures are "
+            f"{atlas.describe(list(files))}"
+        )
+    return parts
+
+
+def _read_part(scan: Scan, part: Part, options: RegionOptions) -> Segmentation:
+    """The caller names the scan's first file in an error, so any other is named here."""
+    try:
+        return _read_file(part, options)
+    except (RegionError, ShapeError) as error:
+        if part.path == scan.path:
+            raise
+        raise type(error)(f"{part.path.name}: {error}") from None
+
+
+def _read_file(file: Part, options: RegionOptions) -> Segmentation:
+    if not suffix_of(file.path.name, VOLUME_SUFFIXES):
+        return Segmentation(file.path, [_read_surface(file.path, options)], Atlas({}))
+    volume, labels, atlas, regions = choose_regions(
+        file, options.regions, options.given_atlas(), options.threshold
+    )
+    shapes, dust = [], {}
+    for region in regions:
+        mask = labels.crop(region.labels)
+        if mask and (pieces := _pieces_of_dust(region.name, mask)):
+            dust[region] = pieces
+        shapes += _shapes(region, mask, labels, volume, options)
+    if dust:
+        _refuse_dust(dust, regions, options)
+    return Segmentation(
+        path=file.path,
+        regions=shapes,
         atlas=atlas,
         grid=Grid(labels.shape, labels.affine),
         oriented=volume.oriented,
@@ -187,8 +305,8 @@ def read_segmentation(scan: Scan, options: RegionOptions) -> Segmentation:
     )
 
 
-def _read_surface(scan: Scan, options: RegionOptions) -> RegionShape:
-    mesh = read_mesh(scan.path)
+def _read_surface(path: Path, options: RegionOptions) -> RegionShape:
+    mesh = read_mesh(path)
     if options.split_sides or any(str(request) not in (ROI, ALL) for request in options.regions):
         raise RegionError("a mesh is one region, 'roi'; leave out --region and --split-sides")
     mesh = repair(mesh, options.close_holes)
@@ -198,63 +316,28 @@ def _read_surface(scan: Scan, options: RegionOptions) -> RegionShape:
     return RegionShape(rank=(0, 0), name=ROI, solid=mesh, volume=abs(total), bodies=bodies)
 
 
-def _atlas_for(scan: Scan, options: RegionOptions, volume: Volume) -> tuple[Atlas, bool]:
-    """The labels' names, and whether they are only inferred from the file's name."""
-    if options.threshold is not None:
-        return Atlas({}), False
-    if options.atlas:
-        return (atlas_in(options.atlas_file) if options.atlas_file else freesurfer_atlas()), False
-    if names := segment_names(volume):
-        return Atlas(names), False
-    atlas = atlas_in(scan.label_table) if scan.label_table else Atlas({})
-    # In BIDS, an aseg may inherit a table that was meant for tissue classes.
-    if freesurfer.numbers_like_freesurfer(scan.path) and not atlas.find("hippocampus"):
-        return freesurfer_atlas(), True
-    return atlas, False
+def _pieces_of_dust(name: str, mask: Mask) -> int:
+    return 0 if _MAY_BE_SCATTERED.search(name) else pieces_of_dust(mask)
 
 
-def _choose(scan: Scan, options: RegionOptions) -> tuple[Volume, LabelMap, Atlas, list[Region]]:
-    """Read as few labels as will do, and all of them only where that leaves a doubt."""
-    with open_volume(scan.path) as volume:
-        atlas, inferred = _atlas_for(scan, options, volume)
-        requests = options.regions or [_HIPPOCAMPUS if atlas.find("hippocampus") else _ROI]
-        wanted = None
-        if not any(str(request) in (ALL, ROI) for request in requests):
-            regions = resolve(requests, atlas, (), volume.layers > 1)
-            wanted = {label for region in regions for label in region.labels}
-        labels = read_labels(volume, wanted, options.threshold)
-    if wanted is not None:
-        foreign = inferred and any(n < _WHOLE_BRAIN and n not in atlas.names for n in labels.seen)
-        if not foreign and (options.regions or len(labels.labels)):
-            return volume, labels, atlas, regions
-        labels = _read_labels(scan.path, None, options.threshold)
-
-    if inferred and set(labels.seen) >= set(range(1, 18)):
-        atlas = Atlas({})  # FreeSurfer's numbers have gaps, so these are not, whatever the name.
-    if not options.regions and wanted is not None:
-        # A mask or a map of subfields has not lost its hippocampi: it never had any.
-        partial_map = len(labels.seen) == 1 or min(labels.seen, default=0) > _WHOLE_BRAIN
-        if not atlas.names or (partial_map and wanted.isdisjoint(labels.seen)):
-            requests = [_ROI]
-    regions = resolve(requests, atlas, labels.seen, volume.layers > 1)
-    if len(regions) > MOST_REGIONS:
-        raise RegionError(
-            f"it has {len(regions):,} labels, over the limit of {MOST_REGIONS:,}; "
-            "if it is a label map, choose some with --region"
-        )
-    return volume, labels, atlas, regions
-
-
-def _read_labels(path: Path, wanted: Collection[int] | None, threshold: float | None) -> LabelMap:
-    with open_volume(path) as volume:
-        return read_labels(volume, wanted, threshold)
+def _refuse_dust(dust: dict[Region, int], regions: list[Region], options: RegionOptions) -> None:
+    """A whole atlas has the odd label that is scattered, so `all` is refused only if most are."""
+    named = [region for region in regions if not _MAY_BE_SCATTERED.search(region.name)]
+    for region, pieces in dust.items():
+        is_one_of_all = bool(options.regions) and options.regions[region.rank[0]].name == ALL
+        if not is_one_of_all or 2 * len(dust) > len(named):
+            raise ShapeError(
+                f"region {region.name} is scattered dust in {pieces:,} pieces, not a structure, so "
+                "this may be an intensity image or an interpolated label map; give the "
+                "segmentation itself. If the label is meant to be scattered, ask for it by number, "
+                f"as in --region {region.labels[0] % LAYER}"
+            )
 
 
 def _shapes(
-    region: Region, labels: LabelMap, volume: Volume, options: RegionOptions
+    region: Region, mask: Mask | None, labels: LabelMap, volume: Volume, options: RegionOptions
 ) -> Iterator[RegionShape]:
     """The region, or its two sides."""
-    mask = labels.crop(region.labels)
     if not options.split_sides or split_side(region.name)[0]:
         yield _shape(region.rank, region.name, mask, labels)
         return

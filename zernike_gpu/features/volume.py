@@ -7,15 +7,15 @@ from typing import Any, TypeAlias
 from zernike_gpu.core.columns import Column
 from zernike_gpu.core.regions import pairs_by_last_side
 from zernike_gpu.core.scan import Scan
-from zernike_gpu.formats.freesurfer import read_icv
+from zernike_gpu.formats.icv import read_icv
 from zernike_gpu.kernels.device import Device, HostArray
 
 from .family import Columns, Family, Key, Rows, Values
 from .segmentation import Segmentation
 
 _ICV: Key = ()
-IcvSource: TypeAlias = float | Path | None
-"""A manifest's figure, or a file of statistics, which need not exist."""
+IcvSource: TypeAlias = float | tuple[Path, ...]
+"""The figure itself, or files of statistics, of which the first that states one counts."""
 
 
 class Volume(Family[IcvSource, Values]):
@@ -30,10 +30,9 @@ class Volume(Family[IcvSource, Values]):
         for region in segmentation.regions:
             if region.volume > 0:
                 values.numbers[region.name,] = [region.volume]
-        if isinstance(files, Path):
-            files = read_icv(files) if files.exists() else None
-        if files:
-            values.numbers[_ICV] = [files]
+        icv = next(filter(None, map(read_icv, files)), None) if isinstance(files, tuple) else files
+        if icv:
+            values.numbers[_ICV] = [icv]
         return values
 
     def measure(self, readings: Sequence[Values], device: Device) -> list[Values]:

@@ -1,10 +1,8 @@
-"""FreeSurfer's label numbers, and its measure of intracranial volume."""
+"""FreeSurfer's label numbers."""
 
 import re
 from functools import cache
 from pathlib import Path
-
-from .files import reading
 
 _PAIRED = {
     "cerebral_white_matter": (2, 41),
@@ -61,9 +59,13 @@ _DESIKAN_KILLIANY = (
 )
 _PARCELS = {1000: "ctx_lh", 2000: "ctx_rh", 3000: "wm_lh", 4000: "wm_rh"}
 _OWN_FILES = re.compile(
-    r"(?<![a-z])((aparc|dkt)?aseg|wmparc|synthseg|hipposflabels|hippoamyglabels|brainstemsslabels)"
+    r"(?<![a-z])((aparc|dkt)?aseg|wmparc|synthseg|firstseg|(hipposf|hippoamyg|brainstemss)labels)"
     r"(?![a-z])"
 )
+SUBFIELD_LABELS = frozenset(
+    [*range(203, 213), 214, 215, 226, *range(231, 247), *range(7001, 7011), 7015]
+)
+"""Those of the hippocampal subfields, the fissure and the amygdala's nuclei."""
 
 
 @cache
@@ -84,10 +86,10 @@ def numbers_like_freesurfer(path: Path) -> bool:
     return _OWN_FILES.search(path.name.lower()) is not None
 
 
-def read_icv(path: Path) -> float | None:
-    """The estimated total intracranial volume in an aseg.stats, in mm³, if it is stated."""
-    with reading(path, "an aseg.stats file"):
-        found = re.search(
-            rb"# Measure \w+, (?:eTIV|ICV), [^,\n]*, *([\d.]+), mm", path.read_bytes()
-        )
-        return (float(found[1]) or None) if found else None
+def is_subfields_file(path: Path) -> bool:
+    """Whether `path` is named as a map of hippocampal subfields, of any version.
+
+    >>> is_subfields_file(Path("lh.hippoAmygLabels-T1.v22.CA.mgz"))
+    True
+    """
+    return re.search("hippo(sf|amyg)labels", path.name.lower()) is not None

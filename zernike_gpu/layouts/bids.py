@@ -1,15 +1,26 @@
 """Segmentations in BIDS derivatives."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from zernike_gpu.core.scan import Scan
-from zernike_gpu.formats.files import printable
+from zernike_gpu.formats import hippunfold
+from zernike_gpu.formats.files import VOLUME_SUFFIXES, printable, suffix_of
+from zernike_gpu.formats.unread import unread_format
 
-_SEGMENTATION = re.compile(r"sub-[^_]+_(.*_)?dseg\.nii(\.gz)?")
+from .names import FileSet, Wanted, names_in, one_set
+
+_SEGMENTATION = re.compile(r"sub-[^_]+_(.*_)?dseg\.")
 _WITHIN_A_DATA_SET = re.compile(r"anat|pet|(sub|ses)-.+")
 OWN_SPACE = "T1w"
+_SAME_SPACE = {
+    **dict.fromkeys(["anat", "orig", "native", "individual", "fsnative", "cropT1w"], OWN_SPACE),
+    "cropT2w": "T2w",
+}
+# These too show the head at its own size and shape, though not where its T1 has it.
+_NO_TEMPLATE = {OWN_SPACE, "T2w", "FLAIR", "ACPC", "corobl", "scanner", "dwi", "pet", "boldref"}
 
 
 def entities(path: Path) -> dict[str, str]:
@@ -18,9 +29,9 @@ def entities(path: Path) -> dict[str, str]:
 
 
 def space_of(path: Path) -> str:
-    """The template whose space an image is in, or OWN_SPACE."""
+    """The space that an image is in; OWN_SPACE for any that lines up with the subject's T1."""
     named = entities(path).get("space", OWN_SPACE)
-    return OWN_SPACE if named in ("orig", "individual", "fsnative") else named
+    return _SAME_SPACE.get(named, named)
 
 
 class Inheritance:
@@ -29,89 +40,110 @@ class Inheritance:
     def __init__(self, ending: str) -> None:
         """`ending` is the suffix and extension, such as dseg.tsv."""
         self._ending = ending
-        self._listed: dict[Path, list[Path]] = {}
+        self._listed: dict[str, list[Path]] = {}
 
     def of(self, image: Path) -> Iterator[Path]:
         """Those whose entities the image shares: the nearest and most specific first."""
         own = entities(image).items()
-        for folder in image.absolute().parents:
+        folder = os.path.dirname(image.absolute())  # noqa: PTH120 (Text is several times quicker.)
+        while True:
             yield from (path for path in self._in(folder) if entities(path).items() <= own)
-            if not _WITHIN_A_DATA_SET.fullmatch(folder.name):
+            folder, name = os.path.split(folder)
+            if not _WITHIN_A_DATA_SET.fullmatch(name):
                 break
 
-    def _in(self, folder: Path) -> list[Path]:
+    def _in(self, folder: str) -> list[Path]:
         if folder not in self._listed:
-            paths = [*folder.glob(self._ending), *sorted(folder.glob(f"[!.]*_{self._ending}"))]
+            names = [name for name in names_in(folder) if f"_{name}".endswith(f"_{self._ending}")]
+            paths = [Path(folder, name) for name in names]
             self._listed[folder] = sorted(paths, key=lambda path: -len(entities(path)))
         return self._listed[folder]
 
 
-def scan_of(path: Path, tables: Inheritance) -> Scan | None:
-    """The scan in this file, if it is named as a BIDS segmentation."""
-    return _scan(path, tables) if _SEGMENTATION.fullmatch(path.name) else None
+def is_segmentation(name: str) -> bool:
+    """Whether a file's `name` is that of a BIDS segmentation, even in a format that is not read."""
+    if not _SEGMENTATION.match(name):
+        return False
+    return bool(suffix_of(name, VOLUME_SUFFIXES) or unread_format(name))
 
 
-def _scan(path: Path, tables: Inheritance) -> Scan:
-    own = entities(path)
+def scan_of(files: FileSet, tables: Inheritance) -> Scan:
+    """The scan in these `files`, which have BIDS names. `tables` finds their labels' names."""
+    own = entities(files.path)
+    stream = "hippunfold" if hippunfold.atlas_of(files.path) else "bids"
+    if (space := space_of(files.path)) not in _NO_TEMPLATE:
+        stream += f"-space-{printable(space)}"
+    parts = [part._replace(label_table=next(tables.of(part.path), None)) for part in files.parts]
     return Scan(
         subject=printable(f"sub-{own['sub']}"),
-        path=path,
+        path=files.path,
         session=printable(f"ses-{own['ses']}") if "ses" in own else None,
-        label_table=next(tables.of(path), None),
+        label_table=parts[0].label_table if parts else next(tables.of(files.path), None),
+        parts=tuple(parts),
+        stream=stream,
+        problem=files.problem,
     )
 
 
-def find_scans(
-    root: Path, folders: list[Path], *, pattern: str | None, parcels: bool, tables: Inheritance
-) -> list[Scan]:
-    """A scan for each subject and session under `root`; none if it holds no segmentation."""
+def subjects_in(root: Path, folders: list[Path]) -> list[Path]:
+    """The subjects' among the `folders` of `root`; or `root` itself, if it is one subject's."""
     subjects = [folder for folder in folders if folder.name.startswith("sub-")]
-    if not subjects and root.absolute().name.startswith("sub-"):
-        subjects = [root]
+    return [root] if not subjects and root.absolute().name.startswith("sub-") else subjects
+
+
+def find_scans(subjects: list[Path], wanted: Wanted, tables: Inheritance) -> list[Scan]:
+    """A scan for each subject and session; none if no subject has a segmentation."""
     scans, any_found = [], False
     for subject in subjects:
-        visits = list(_visits(subject, pattern))
+        visits = list(_visits(subject, wanted.pattern))
         any_found = any_found or bool(visits)
-        for candidates in visits:
-            best = candidates if pattern else _preferred(candidates, parcels)
-            scans.append(_scan(best[0], tables))
-            if len(best) > 1:
-                scans[-1].problem = (
-                    f"{best[0].parent}: it has several segmentations "
-                    f"({', '.join(path.name for path in best)}); choose one with --segmentation"
-                )
+        scans += [scan_of(one_set(_preferred(paths, wanted)), tables) for paths in visits]
         if not visits:
-            problem = f"{subject}: it has no {pattern or '*_dseg.nii.gz'}; has its run finished?"
+            lacking = wanted.pattern or "*_dseg.nii.gz"
+            problem = f"{subject}: it has no {lacking}; has its run finished?"
             scans.append(Scan(printable(subject.absolute().name), subject, problem=problem))
     return scans if any_found else []
 
 
 def _visits(subject: Path, pattern: str | None) -> Iterator[list[Path]]:
-    for visit in (subject, *sorted(subject.glob("ses-*"))):
-        paths = sorted([*visit.glob("anat/sub-*"), *visit.glob("sub-*")])
-        if pattern:
-            paths = [path for path in paths if path.match(pattern) and not _is_sidecar(path)]
-        else:
-            paths = [path for path in paths if _SEGMENTATION.fullmatch(path.name)]
+    listed = {str(subject): names_in(subject)}
+    sessions = [f"{subject}/{name}" for name in listed[str(subject)] if name.startswith("ses-")]
+    listed |= {session: names_in(session) for session in sessions}
+    for visit, names in listed.items():
+        paths = _segmentations(visit, names, pattern)
+        if "anat" in names:
+            paths = _segmentations(f"{visit}/anat", names_in(f"{visit}/anat"), pattern) + paths
         by_session: dict[str | None, list[Path]] = {}
         for path in paths:
-            if "sub" in entities(path) and "_" in path.name:
-                by_session.setdefault(entities(path).get("ses"), []).append(path)
+            by_session.setdefault(entities(path).get("ses"), []).append(path)
         yield from by_session.values()
 
 
-def _is_sidecar(path: Path) -> bool:
-    return path.suffix in (".json", ".tsv")
+def _segmentations(folder: str, names: list[str], pattern: str | None) -> list[Path]:
+    if not pattern:
+        return [Path(folder, name) for name in names if is_segmentation(name)]
+    paths = [Path(folder, name) for name in names if name.startswith("sub-") and "_" in name]
+    return [path for path in paths if path.match(pattern) and path.suffix not in (".json", ".tsv")]
 
 
-def _preferred(candidates: list[Path], parcels: bool) -> list[Path]:
-    """The subject's own space before a template's, and an aseg before tissue classes."""
-    kinds = ["aparcaseg", "aseg"] if parcels else ["aseg", "aparcaseg"]
+def _preferred(candidates: list[Path], wanted: Wanted) -> list[Path]:
+    """The subject's own space before a template's, and then an aseg before tissue classes."""
+    if len(candidates) == 1:
+        return candidates
+    kinds = ["aparcaseg", "aseg"] if wanted.parcels else ["aseg", "aparcaseg"]
 
-    def rank(path: Path) -> tuple[int, bool]:
-        own = entities(path)
+    def rank(path: Path) -> tuple[int, ...]:
+        own, space = entities(path), space_of(path)
         kind = min((kinds.index(value) for value in own.values() if value in kinds), default=2)
-        return kind, space_of(path) != OWN_SPACE
+        return (
+            unread_format(path.name) is not None,
+            space not in _NO_TEMPLATE,
+            0 if wanted.pattern else kind,
+            space != OWN_SPACE,
+            not own.get("space", "").startswith("crop"),  # HippUnfold's crops are finer.
+            not path.name.endswith((".nii", ".nii.gz")),
+        )
 
-    best = min(map(rank, candidates))
-    return [path for path in candidates if rank(path) == best]
+    ranks = [rank(path) for path in candidates]
+    best = min(ranks)
+    return [path for path, own in zip(candidates, ranks) if own == best]

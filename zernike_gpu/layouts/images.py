@@ -23,8 +23,10 @@ def listed(scan: Scan, column: str) -> Path | None:
 
 def bids_folders(scan: Scan, raw: Path | None) -> Iterator[Path]:
     """Folders that may hold this scan's `anat` and `pet`: its own, and then the raw data set's."""
-    subject, _, session = f"sub-{scan.subject.removeprefix('sub-')}".partition("_")
-    session = scan.session or session
+    subject, _, rest = f"sub-{scan.subject.removeprefix('sub-')}".partition("_")
+    # The rest may be a session's bare label, or BIDS's entities and suffix, as in sub-01_T1w.
+    is_bare = "-" not in rest and rest not in ("T1w", "T2w")
+    session = scan.session or (rest if is_bare else bids.entities(Path(rest)).get("ses"))
     visit = Path(subject, f"ses-{session.removeprefix('ses-')}") if session else Path(subject)
     parents = scan.path.absolute().parents
     roots = [folder.parent for folder in parents[:3] if folder.name.startswith(subject)][-1:]
@@ -36,12 +38,13 @@ def find_t1(scan: Scan, raw: Path | None) -> list[Path]:
     """The scan's T1: none, one, or several between which only the user can choose."""
     if path := listed(scan, "t1"):
         return [path]
-    if scan.stats:
-        mri = scan.stats.parents[1] / "mri"
+    if scan.folder:
+        mri = scan.folder / "mri"
         if found := [mri / name for name in _FREESURFER_T1 if (mri / name).exists()]:
             return found[:1]
     for folder in bids_folders(scan, raw):
         images = sorted([*folder.glob("anat/sub-*_T1w.nii"), *folder.glob("anat/sub-*_T1w.nii.gz")])
+        images = [path for path in images if "hemi" not in bids.entities(path)]  # Those are crops.
         if images := [path for path in images if bids.space_of(path) == bids.space_of(scan.path)]:
             own = bids.entities(scan.path).items()
             return [path for path in images if bids.entities(path).items() <= own] or images

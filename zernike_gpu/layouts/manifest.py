@@ -14,7 +14,8 @@ from zernike_gpu.core.ids import (
     VISIT_COLUMNS,
     identify,
 )
-from zernike_gpu.core.scan import Scan
+from zernike_gpu.core.regions import SIDES
+from zernike_gpu.core.scan import Part, Scan
 from zernike_gpu.errors import FileError
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 SMALLEST_ICV = 100_000
 """In mm³. A smaller one was surely given in cm³."""
+_SIDE_COLUMNS = {side: f"segmentation_{side}" for side in SIDES}
 _YES_OR_NO = {"", "0", "1", "yes", "no", "y", "n", "true", "false"}
 
 
@@ -44,19 +46,24 @@ def read_manifest(path: Path, scan_at: Callable[[Path], Scan]) -> Iterator[Scan]
     """`scan_at` gives the scan in a file or a FreeSurfer folder."""
     from zernike_gpu.formats.tables import read_table
 
-    table = read_table(path, (*ID_COLUMNS, "segmentation"))
-    subject, segmentation = table.require(*ID_COLUMNS), table.require("segmentation")
+    table = read_table(path, (*ID_COLUMNS, "segmentation", *_SIDE_COLUMNS.values()))
+    subject = table.require(*ID_COLUMNS)
+    by_side = {side: found for side, name in _SIDE_COLUMNS.items() if (found := table.find(name))}
+    segmentation = table.find("segmentation") if by_side else table.require("segmentation")
     session, visit = table.find(*SESSION_COLUMNS), table.find(*VISIT_COLUMNS)
     person, icv = _person_column(table), table.find("icv_mm3")
+    stream = table.find("stream")
     if not len(table):
         raise FileError(f"{path}: it has a header and no rows; add a row for each subject")
 
     # These are in the table of features already, so they are not copied to it.
-    taken = {subject, segmentation, session, icv} | ({person, visit} & {"person", "visit"})
+    taken = {subject, segmentation, session, icv, stream, *by_side.values()}
+    taken |= {person, visit} & {"person", "visit"}
     others = {name: table.text(name) for name in table.columns if name not in taken}
     subjects, files = table.text(subject), cells_of(table, segmentation)
     sessions, visits = cells_of(table, session), cells_of(table, visit)
-    people = cells_of(table, person)
+    files_by_side = {side: cells_of(table, column) for side, column in by_side.items()}
+    people, streams = cells_of(table, person), cells_of(table, stream)
     person_of = {name: own for name, own in zip(subjects, people) if own}
     volumes = table.numbers(icv) if icv else None
 
@@ -65,8 +72,11 @@ def read_manifest(path: Path, scan_at: Callable[[Path], Scan]) -> Iterator[Scan]
             raise table.fault(row, subject, "is empty; name the subject, or delete the row")
         if files[row]:
             found = scan_at(path_in(path, files[row]))
+        elif sides := {side: cells[row] for side, cells in files_by_side.items() if cells[row]}:
+            found = _joined({side: scan_at(path_in(path, cell)) for side, cell in sides.items()})
         else:
-            problem = str(table.fault(row, segmentation, "names no file; fill it in"))
+            column = segmentation or next(iter(by_side.values()))
+            problem = str(table.fault(row, column, "names no file; fill it in"))
             found = Scan(name, path, problem=problem)
         # Under another id, a folder's base or a file's name may be shared by unrelated people.
         known = (found.person, found.visit) if found.subject == name else identify(name)
@@ -76,6 +86,7 @@ def read_manifest(path: Path, scan_at: Callable[[Path], Scan]) -> Iterator[Scan]
             session=sessions[row] or None,
             person=people[row] or person_of.get(name) or known[0],
             visit=visits[row] or known[1],
+            stream=streams[row] or found.stream,
             manifest=path,
             cells={other: cells[row] for other, cells in others.items()},
         )
@@ -84,6 +95,14 @@ def read_manifest(path: Path, scan_at: Callable[[Path], Scan]) -> Iterator[Scan]
                 raise table.fault(row, icv, "is too small for mm³; multiply cm³ by 1000")
             scan.icv = float(volumes[row])
         yield scan
+
+
+def _joined(scans: dict[str, Scan]) -> Scan:
+    """One scan, from that of each side's file."""
+    parts = [Part(scan.path, side, label_table=scan.label_table) for side, scan in scans.items()]
+    problem = next((scan.problem for scan in scans.values() if scan.problem), None)
+    first, *_ = scans.values()
+    return replace(first, parts=tuple(parts), problem=problem)
 
 
 def _person_column(table: "Table") -> str | None:

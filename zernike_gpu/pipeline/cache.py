@@ -50,7 +50,7 @@ class Cache:
 
         Files are looked at before they are read, so that a change during a run shows in the next.
         """
-        segmentation = [scan.files, ascii(scan.problem)]
+        segmentation = [scan.files, [part.side for part in scan.parts], ascii(scan.problem)]
         signatures = [_digest(self._common + encode_files(segmentation, _state))]
         entry = self._stored(scan, signatures[0])
         remaining = {}

@@ -10,9 +10,10 @@ import msgspec
 
 from zernike_gpu.core.scan import Scan
 from zernike_gpu.errors import FileError, SettingsError
-from zernike_gpu.features.atlases import atlas_in
+from zernike_gpu.features.atlases import atlas_in, is_subfield
 from zernike_gpu.formats.files import suffix_of
 from zernike_gpu.layouts.folders import find_scans
+from zernike_gpu.layouts.names import Wanted
 
 from .recipe import Recipe
 
@@ -47,11 +48,18 @@ def find_cohort(inputs: Inputs, recipe: Recipe) -> Cohort:
         if atlas := recipe.region_options.atlas_file:
             paths.add(atlas)
             atlas_in(atlas)
-        scans = find_scans(inputs.paths, inputs.segmentation, recipe.needs_parcels)
+        wanted = Wanted(
+            pattern=inputs.segmentation,
+            parcels=recipe.needs_parcels,
+            subfields=any(map(is_subfield, recipe.region_options.regions)),
+        )
+        scans = find_scans(inputs.paths, wanted)
         files = {name: own.locate(scans, inputs.bids) for name, own in recipe.families.items()}
     except FileError as error:  # Nothing has been done yet, and the call must change.
         raise SettingsError(str(error)) from None
-    paths.update(scan.label_table for scan in scans if scan.label_table)
+    for scan in scans:
+        paths.update(own.label_table for own in scan.parts or [scan] if own.label_table)
+        paths.update(path for path in scan.stats if path.suffix == ".csv")
 
     def note_table(path: Path) -> None:
         if path.suffix.lower() in (".csv", ".tsv", ".parquet", ".json"):

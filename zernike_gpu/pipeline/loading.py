@@ -27,7 +27,7 @@ def load(
     """One scan's regions as shapes, by name, exactly as `extract` reads them.
 
     Args:
-        path: A label map, a mesh or a FreeSurfer scan folder.
+        path: A label map, a mesh, or a folder of one scan, which may have a file for each side.
         regions: As for `extract`. The default is an aseg's hippocampi, or a file's only label.
         atlas: "freesurfer", or a table of the labels' names, if the file does not give them.
         segmentation: Which file to take in a folder. Wildcards work.
@@ -37,7 +37,8 @@ def load(
 
     Returns:
         A label map's regions as tight crops that keep their place in RAS, in mm; or a mesh as
-        the region "roi". A region that this scan lacks is left out.
+        the region "roi". The regions of a file for one side get that side's name, as in
+        "left_roi". A region that this scan lacks is left out.
 
     Raises:
         SettingsError: The call is wrong, or the scan has none of the regions.
@@ -91,6 +92,7 @@ def read_one_scan(
 
 def absent_regions(sample: Segmentation, unknown: Sequence[str], lacking: str) -> RegionError:
     """The error for names that a label map does not know; or if there are none, for `lacking`."""
+    sample = sample.parts[0] if sample.parts else sample
     if unknown:
         return RegionError(f"{sample.path}: {unknown_region(unknown[0], sample.atlas)}")
     labels = sample.atlas.describe(sample.labels().seen)

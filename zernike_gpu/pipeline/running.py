@@ -33,7 +33,7 @@ def _file_size(task: Task) -> int:
     encode_files(task.files, paths.append)
     size = 0
     for path in paths:
-        if path is not task.scan.stats:
+        if path not in task.scan.stats:
             with suppress(OSError):
                 size += path.stat().st_size
     return size

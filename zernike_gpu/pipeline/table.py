@@ -87,6 +87,7 @@ class Table:
         self.pairs = pairs_among(self.regions)
         self._matrices = {name: _Matrix(list(kinds)) for name, kinds in self._kinds.items()}
         self._has_sessions = any(scan.session for scan in scans)
+        self._has_streams = any(scan.stream for scan in scans)
         self._copied = list(dict.fromkeys(name for scan in scans for name in scan.cells or ()))
 
     def _look_over(self, scan: Scan, entry: Entry) -> None:
@@ -105,6 +106,8 @@ class Table:
                 self.has_values = not record.failed_entirely
         if not any(found for _, _, found in entry.regions):
             self.notes["no region was found"] += 1
+        if len(scan.parts) == 1 and scan.parts[0].side:
+            self.notes[f"there is a file for the {scan.parts[0].side} side only"] += 1
 
     @property
     def devices(self) -> list[str]:
@@ -143,6 +146,8 @@ class Table:
         ids["person"] = [scan.person for scan in scans]
         ids["visit"] = [scan.visit for scan in scans]
         ids["source"] = [scan.source for scan in scans]
+        if self._has_streams:
+            ids["stream"] = [scan.stream for scan in scans]
         return ids
 
     def _numbers(self, scans: Sequence[Scan]) -> list[tuple[Column, HostArray]]:

@@ -115,6 +115,7 @@ def _read(path: Path, options: RegionOptions, pattern: str | None) -> _Source:
             f"{segmentation.path}: that is {len(names):,} regions ({', '.join(shown)}), and one is "
             f"rebuilt at a time; choose it, as in --region {names[0]}"
         )
+    segmentation = segmentation.file_with(names[0])
     region = "" if segmentation.is_mesh else f"region {names[0]}: "
     return _Source(
         shape=segmentation.shapes()[names[0]],

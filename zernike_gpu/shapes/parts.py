@@ -27,6 +27,17 @@ def connected(count: int, a: HostArray, b: HostArray) -> HostArray:
     return connected_components(graph, directed=False)[1]
 
 
+def capped(vertices: HostArray, faces: HostArray) -> tuple[HostArray, HostArray]:
+    """With a fan across each hole, from the mean of its rim. The fans' faces come last."""
+    edges, edge, _ = edges_of(faces)
+    rim = edges[np.bincount(edge) % 2 == 1]
+    _, hole = np.unique(connected(len(vertices), *rim.T)[rim[:, 0]], return_inverse=True)
+    middles = vertices[rim].mean(1)
+    hubs = np.column_stack([np.bincount(hole, x) / np.bincount(hole) for x in middles.T])
+    caps = np.column_stack([rim, len(vertices) + hole])
+    return np.vstack([vertices, hubs]), np.vstack([faces, caps])
+
+
 def _body_of_each_face(edge: HostArray, direction: HostArray) -> HostArray:
     """Faces join across edges that only two share, and across others only if they must to close."""
     face, edges = np.arange(len(edge)) // 3, int(edge.max()) + 1

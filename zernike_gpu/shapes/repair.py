@@ -6,7 +6,7 @@ from zernike_gpu.errors import ShapeError
 from zernike_gpu.kernels.device import HostArray, to_host
 
 from .mesh import Mesh
-from .parts import cast_rays, connected, edges_of, probe_faces
+from .parts import capped, cast_rays, connected, edges_of, probe_faces
 from .solid import merged, solid_problem
 
 
@@ -32,7 +32,7 @@ def repair(mesh: Mesh, close_holes: bool = False) -> Mesh:
         return Mesh(vertices, faces)
     faces = _without_doubles(faces)
     if close_holes:
-        vertices, faces = _capped(vertices, faces)
+        vertices, faces = capped(vertices, faces)
     _, edge, direction = edges_of(faces)
     if (np.bincount(edge) % 2).any():
         raise ShapeError(solid_problem(vertices, faces))
@@ -59,16 +59,6 @@ def _without_doubles(faces: HostArray) -> HostArray:
         raise ShapeError("the mesh is flat, or has every face twice: it encloses no volume")
     kept: HostArray = faces[proper][np.sort(first[counts % 2 == 1])]
     return kept
-
-
-def _capped(vertices: HostArray, faces: HostArray) -> tuple[HostArray, HostArray]:
-    edges, edge, _ = edges_of(faces)
-    rim = edges[np.bincount(edge) % 2 == 1]
-    _, hole = np.unique(connected(len(vertices), *rim.T)[rim[:, 0]], return_inverse=True)
-    middles = vertices[rim].mean(1)
-    hubs = np.column_stack([np.bincount(hole, x) / np.bincount(hole) for x in middles.T])
-    caps = np.column_stack([rim, len(vertices) + hole])
-    return np.vstack([vertices, hubs]), np.vstack([faces, caps])
 
 
 def _patches(

@@ -7,7 +7,10 @@ from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.kernels.screen import expected_winding
 from zernike_gpu.kernels.topology import merge_vertices
 
-from .parts import edges_of, find_bodies
+from .parts import capped, edges_of, find_bodies
+
+_WIDEST_HOLES = 0.35
+"""As a share of a mesh's area. A box without its lid has 0.2, a bowl 0.5 and a flat sheet 1."""
 
 
 def check_solid(vertices: HostArray, faces: HostArray) -> None:
@@ -21,6 +24,11 @@ def solid_problem(vertices: HostArray, faces: HostArray) -> str | None:
     edges, edge, direction = edges_of(faces)
     balance = np.bincount(edge, direction)
     if rim := np.count_nonzero(balance % 2):
+        if _is_sheet(vertices, faces):
+            return (
+                "the mesh is open, so it has no volume: it is a sheet, such as a midthickness "
+                "surface or a patch of cortex; give the structure's label map or its closed surface"
+            )
         x, y, z = vertices[edges[(balance % 2).argmax(), 0]]
         return (
             f"the mesh is open, so it has no volume: {rim} edges border a hole, one at "
@@ -40,6 +48,14 @@ def solid_problem(vertices: HostArray, faces: HostArray) -> str | None:
             f"{len(volume)} bodies; wind separate bodies alike, and cavities the other way"
         )
     return None
+
+
+def _is_sheet(vertices: HostArray, faces: HostArray) -> bool:
+    """Whether so much is missing that to close it would be to invent a solid."""
+    points, closed = capped(vertices, faces)
+    a, b, c = points[closed].transpose(1, 0, 2)
+    areas = np.linalg.norm(np.cross(b - a, c - a), axis=1)
+    return bool(areas[len(faces) :].sum() > _WIDEST_HOLES * areas[: len(faces)].sum())
 
 
 def merged(vertices: HostArray, faces: HostArray) -> tuple[HostArray, HostArray]:
