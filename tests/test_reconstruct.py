@@ -205,7 +205,7 @@ def test_wrong_sources(tmp_path, aseg):
         (aseg, {}, zg.FileError, "truncated"),
         (cohort(tmp_path / "many", 2), {}, zg.SettingsError, "2 scans"),
         (tmp_path / "none.nii", {}, zg.SettingsError, "No such file"),
-        (np.ones((3, 3, 3)), {}, zg.ShapeError, "one Mask, Mesh or path"),
+        (np.ones((3, 3, 3)), {}, zg.ShapeError, "one Mask, Mesh, image or path"),
         (zg.Mask(brain()), {"region": "17"}, zg.SettingsError, "are for files"),
         (zg.Mask(np.zeros((3, 3, 3))), {}, zg.ShapeError, "^the mask is empty"),
     ):

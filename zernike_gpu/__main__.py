@@ -2,7 +2,6 @@
 
 import signal
 import sys
-from typing import Any
 
 _INTERRUPTED = 130
 
@@ -15,7 +14,7 @@ def main() -> None:
         signals.append(number)
         raise KeyboardInterrupt
 
-    def unraisable(event: Any) -> None:
+    def unraisable(event: "sys.UnraisableHookArgs") -> None:
         """In a finaliser, Python would print the interruption and carry on."""
         if event.exc_type is KeyboardInterrupt:
             Timer(0.01, signal.raise_signal, [signal.SIGTERM]).start()

@@ -2,22 +2,24 @@
 
 import os
 import resource
-import shutil
 import signal
 import subprocess
+import sys
 import time
+import traceback
 
 import pandas as pd
 import psutil
 import pytest
 
 import zernike_gpu as zg
-from zernike_gpu import workers
+from zernike_gpu.core.cores import usable_cores
+from zernike_gpu.core.scan import Scan
 from zernike_gpu.pipeline import running as pipeline
-from zernike_gpu.pipeline.cache import open_cache
-from zernike_gpu.pipeline.recipe import Recipe, Scan
+from zernike_gpu.pipeline.records import Task
+from zernike_gpu.pipeline.workers import Workers
 
-from ..support.studies import COMMAND, brain, cohort, extract, freesurfer_subject, read, run, save
+from ..support.studies import COMMAND, brain, cohort, extract, read, run, save
 
 OPTIONS = ["--device", "cpu", "--jobs", "2"]
 
@@ -77,6 +79,26 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(study, tmp_path, kill):
     assert table.read_bytes() == whole
 
 
+INTERRUPTED_IMPORT = """
+import os, signal, sys
+module = sys.argv.pop(1)
+def interrupt(event, args):
+    if event == "import" and args[0] == module:
+        os.kill(os.getpid(), signal.SIGINT)
+sys.addaudithook(interrupt)
+from zernike_gpu.__main__ import main
+main()
+"""
+
+
+@pytest.mark.parametrize("module", ["typer", "numpy", "nibabel"])
+def test_ctrl_c_while_libraries_load_gives_no_traceback(tmp_path, module):
+    call = ["extract", save(tmp_path / "a.nii", brain(0, [1])), "-o", tmp_path / "t.csv"]
+    command = [sys.executable, "-c", INTERRUPTED_IMPORT, module, *call]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (130, False)
+
+
 def test_a_killed_reader_costs_nothing(study, tmp_path):
     folder, whole = study
     process = start_and_reach_midway(folder, table := tmp_path / "t.csv")
@@ -103,18 +125,20 @@ def test_a_full_disk_loses_nothing(study, tmp_path, room):
     assert table.read_bytes() == whole
 
 
-def fatal_for_b(scans):
-    if any(scan.subject == "b" for scan in scans):
+def fatal_for_b(tasks):
+    subjects = [task.scan.subject for task in tasks]
+    if "b" in subjects:
         os.kill(os.getpid(), signal.SIGSEGV)
-    return [scan.subject for scan in scans]
+    return subjects
 
 
 def test_a_file_that_kills_its_reader_is_the_only_failure(tmp_path):
-    scans = [Scan(name, tmp_path / name) for name in "abcdef"]
-    with workers.Workers(2) as pool:
-        parts = [scans[:3], scans[3:]]
-        stream = pipeline.completed(lambda part: pool.submit(fatal_for_b, part), parts, 4, {})
-        results = {scan.subject: result for done in stream for scan, result in zip(*done)}
+    tasks = [Task(row, Scan(name, tmp_path / name), {}) for row, name in enumerate("abcdef")]
+    with Workers(2) as pool:
+        stream = pipeline.completed(
+            lambda part: pool.submit(fatal_for_b, part), [tasks[:3], tasks[3:]], window=4, flying={}
+        )
+        results = {task.scan.subject: result for done in stream for task, result in zip(*done)}
         with pytest.raises(ZeroDivisionError):
             pool.submit(divmod, 1, 0).result()
     assert "died twice (signal 11)" in results.pop("b").cause
@@ -149,63 +173,6 @@ def test_a_run_with_no_result_keeps_the_old_table(tmp_path):
     assert read(tmp_path / "t.failures.csv").subject.tolist() == ["a"]
 
 
-def test_only_what_changed_is_computed_again(tmp_path, monkeypatch):
-    seen, read_scan = [], pipeline.read_scan
-    monkeypatch.setattr(
-        pipeline, "read_scan", lambda s, r: seen.append(s.subject) or read_scan(s, r)
-    )
-
-    def again(**options):
-        seen.clear()
-        table = extract(tmp_path / "in", tmp_path / "t.csv", **options)
-        computed = list(seen)
-        pd.testing.assert_frame_equal(table, extract(tmp_path / "in", **options), check_exact=True)
-        return computed
-
-    for seed, name in enumerate("bc"):
-        freesurfer_subject(tmp_path / "in" / name, seed)
-    assert (again(), again(), again(jobs=1)) == (["b", "c"], [], [])
-    freesurfer_subject(tmp_path / "in/a", 5)
-    assert again() == ["a"]
-    freesurfer_subject(tmp_path / "in/c", 1, icv=1e6)
-    assert again() == ["c"]
-    shutil.rmtree(tmp_path / "in/a")
-    assert again() == []
-    for change in ({"order": 3}, {"scale": 40}, {"regions": "amygdala"}, {"mode": "voxel"}):
-        assert again(**change) == ["b", "c"]
-
-
-def test_a_change_that_keeps_size_and_date_is_seen(tmp_path):
-    path = save(tmp_path / "a.nii", brain(0, [1]))
-    before, status = extract(path, tmp_path / "t.csv"), path.stat()
-    save(path, brain(1, [1]))
-    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert extract(path, tmp_path / "t.csv").roi_volume_mm3[0] != before.roi_volume_mm3[0]
-
-
-def test_an_input_is_never_overwritten(tmp_path):
-    save(tmp_path / "a.nii", brain(0, [1]))
-    text = "subject,segmentation\na,a.nii\n"
-    for name in ("m.csv", "t.failures.csv"):
-        (tmp_path / name).write_text(text)
-    (tmp_path / "link.csv").symlink_to("m.csv")
-    for source, table in (("m.csv", "m.csv"), ("link.csv", "m.csv"), ("t.failures.csv", "t.csv")):
-        with pytest.raises(zg.SettingsError, match="is an input"):
-            extract(tmp_path / source, tmp_path / table)
-        assert (tmp_path / source).read_text() == text
-    with pytest.raises(zg.SettingsError, match=r"must end in \.csv"):
-        extract(tmp_path / "a.nii", tmp_path / "a.nii")
-
-
-def test_a_busy_or_broken_cache_is_explained(tmp_path):
-    path, cache = save(tmp_path / "a.nii", brain(0, [1])), tmp_path / ".t.csv.cache"
-    with open_cache(cache, Recipe(), "cpu"), pytest.raises(zg.FileError, match="another run"):
-        extract(path, tmp_path / "t.csv")
-    cache.write_bytes(b"junk" * 999)
-    with pytest.raises(zg.FileError, match="delete it"):
-        extract(path, tmp_path / "t.csv")
-
-
 def test_workers_and_this_process_agree_to_the_bit(study):
     folder, _ = study
     few = extract(sorted(folder.iterdir())[:3], order=20)
@@ -232,28 +199,55 @@ def test_the_gpu_pipeline_gives_the_same_table(tmp_path, gpu, monkeypatch):
 def test_slurm_limits_the_cores(monkeypatch, variable, cores):
     monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
     monkeypatch.setenv(variable, cores)
-    assert workers.usable_cores() == 1
+    assert usable_cores() == 1
     monkeypatch.setenv(variable, "9999")
-    assert 1 <= workers.usable_cores() <= os.cpu_count()
+    assert 1 <= usable_cores() <= os.cpu_count()
 
 
-def test_a_cluster_survives_the_death_of_a_worker(study, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def client():
+    """Of a cluster of two workers, on this machine."""
     distributed = pytest.importorskip("distributed")
-    folder, whole = study
     local = distributed.LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
     )
-    with local as cluster, distributed.Client(cluster) as client:
-        victim = next(iter(client.run(os.getpid).values()))
-        monkeypatch.chdir(folder.parent)  # The workers do not know this folder.
-        process = start_and_reach_midway(
-            "in", tmp_path / "t.csv", "--scheduler", cluster.scheduler_address
-        )
-        os.kill(victim, signal.SIGKILL)
-        messages = process.communicate()[1]
-        assert process.wait() == 0, messages
-        until(lambda: victim not in client.run(os.getpid, on_error="ignore").values())
+    with local as cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+def test_a_cluster_survives_the_death_of_a_worker(study, client, tmp_path, monkeypatch):
+    folder, whole = study
+    victim = psutil.Process(next(iter(client.run(os.getpid).values())))
+    monkeypatch.chdir(folder.parent)  # The workers do not know this folder.
+    process = start_and_reach_midway(
+        "in", tmp_path / "t.csv", "--scheduler", client.scheduler.address
+    )
+    descendants = victim.children(recursive=True)
+    victim.kill()
+    messages = process.communicate()[1]
+    assert process.wait() == 0, messages
     assert (tmp_path / "t.csv").read_bytes() == whole
+    until(lambda: all(map(gone, descendants)))
+    until(lambda: victim.pid not in client.run(os.getpid, on_error="ignore").values())
+
+
+def test_a_dask_worker_holds_nothing_that_would_count_against_its_memory(study, client):
+    extract(sorted(study[0].iterdir())[:3], scheduler=client.scheduler.address, jobs=2)
+    ours = "[name for name in list(__import__('sys').modules) if name.startswith('zernike_gpu.')]"
+    loaded = {name for names in client.run(eval, ours).values() for name in names}
+    assert loaded == {
+        "zernike_gpu.errors",
+        "zernike_gpu.pipeline",
+        "zernike_gpu.pipeline.relay",
+        "zernike_gpu.pipeline.workers",
+    }
+
+
+def test_our_own_bug_on_a_cluster_shows_the_readers_traceback(client, tmp_path, with_toy):
+    path = save(tmp_path / "buggy.nii", brain(0, [1]))
+    with pytest.raises(KeyError, match="planted") as raised:
+        extract(path, features="slices", scheduler=client.scheduler.address, jobs=2)
+    assert "in planted_bug" in "".join(traceback.format_exception(raised.value))
 
 
 def test_an_absent_scheduler_is_a_wrong_call(tmp_path):

@@ -238,7 +238,7 @@ def test_names_stay_text_and_the_page_fits_any_screen(imaged, browser):
     ("table", "options", "message"),
     [
         ("f.csv", {"output": "f.html"}, "is an input"),
-        ("f.csv", {"output": "manifest.html"}, "another table"),
+        ("f.csv", {"output": "manifest.html"}, "not as this program wrote it"),
         ("f.csv", {"output": "f.pdf"}, "must end in .html"),
         ("f.csv", {"output": "f.csv/a.html"}, "cannot be a file"),
         ("f.csv", {"show": -1}, "use 0 to"),

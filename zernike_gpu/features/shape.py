@@ -2,28 +2,37 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from zernike_gpu.core.columns import Column, descriptor_quantity
 from zernike_gpu.core.regions import RegionError, pairs_by_last_side
 from zernike_gpu.core.scan import Scan
+from zernike_gpu.errors import ShapeError
 from zernike_gpu.kernels.device import Device, HostArray
 from zernike_gpu.moments.engine import compute
 from zernike_gpu.moments.projections import degree_pairs, to_descriptors
 from zernike_gpu.moments.settings import Settings
 from zernike_gpu.shapes.mask import Mask
+from zernike_gpu.shapes.noise import MOST_NOISY_FACES, check_surface
 
 from .family import Columns, Family, Rows, Values
 from .options import ShapeOptions
-from .segmentation import RegionShape, Segmentation
+from .segmentation import PackedMask, RegionShape, Segmentation
 
 _QUALITY = ("qc_pieces", "qc_speck_share", "qc_touches_edge", "qc_radius_mm")
 """What a region's numbers start with, before its descriptors."""
 
 
-class Shape(Family[None, list[RegionShape]]):
+class Solids(NamedTuple):
+    """What is read of one scan."""
+
+    regions: list[RegionShape]
+    faults: list[str]  # of the regions that were refused
+
+
+class Shape(Family[None, Solids]):
     """Every run has this family. Without `descriptors` it gives the quality columns alone."""
 
     uses_device = True
@@ -37,10 +46,19 @@ class Shape(Family[None, list[RegionShape]]):
     def settings(self) -> dict[str, Any]:
         return asdict(self._asked) | {"shape": self._descriptors}
 
-    def read(self, scan: Scan, files: None, segmentation: Segmentation) -> list[RegionShape]:
+    def read(self, scan: Scan, files: None, segmentation: Segmentation) -> Solids:
         if self._asked.mode == "voxel" and segmentation.is_mesh:
             raise RegionError("it is a mesh, and voxel mode needs a label map")
-        return [region for region in segmentation.regions if region.solid]
+        solids = Solids([], [])
+        for region in segmentation.regions:
+            try:
+                _check_size(region)
+            except ShapeError as error:
+                solids.faults.append(f"region {region.name}: {error}")
+            else:
+                if region.solid:
+                    solids.regions.append(region)
+        return solids
 
     def warm_up(self, device: Device) -> None:
         settings = replace(self._measured, scale="gyration")
@@ -48,8 +66,8 @@ class Shape(Family[None, list[RegionShape]]):
             [Mask([[[1]]])], settings, to_descriptors(settings.order, settings.chebyshev), device
         )
 
-    def measure(self, readings: Sequence[list[RegionShape]], device: Device) -> list[Values]:
-        regions = [region for reading in readings for region in reading]
+    def measure(self, readings: Sequence[Solids], device: Device) -> list[Values]:
+        regions = [region for reading in readings for region in reading.regions]
         projection = to_descriptors(self._measured.order, self._measured.chebyshev)
         shapes = (shape for region in regions if (shape := region.unpack()))
         results = compute(shapes, self._measured, projection, device, keep_going=True)
@@ -60,8 +78,8 @@ class Shape(Family[None, list[RegionShape]]):
 
         measured, row = [], 0
         for reading in readings:
-            values = Values()
-            for region in reading:
+            values = Values(faults=list(reading.faults))
+            for region in reading.regions:
                 if row in results.problems:
                     values.faults.append(f"region {region.name}: {results.problems[row]}")
                 else:
@@ -95,3 +113,11 @@ class Shape(Family[None, list[RegionShape]]):
                 if pair and pair not in rows.regions:  # A region takes the place of a mean.
                     left, right = (rows.of((side,), width) for side in rows.pairs[pair])
                     yield from descriptors(pair, (left + right) / 2)
+
+
+def _check_size(region: RegionShape) -> None:
+    """Most regions have too few voxels to be worth unpacking for this."""
+    if isinstance(region.solid, PackedMask):
+        voxels = np.bitwise_count(np.frombuffer(region.solid.bits, np.uint8)).sum()
+        if 6 * voxels > MOST_NOISY_FACES:
+            check_surface(region.solid.unpack())

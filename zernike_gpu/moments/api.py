@@ -129,7 +129,7 @@ def zernike_moments(
     projection = projections.to_zernike(settings.order, settings.chebyshev)
     real, centre, radius = _run(shapes, settings, projection, device)
     values, (n, ell, m) = projections.complex_moments(real, settings.order)
-    return ZernikeMoments(values, n, ell, m, centre, radius)
+    return ZernikeMoments(values=values, n=n, l=ell, m=m, centre=centre, radius=radius)
 
 
 def geometric_moments(

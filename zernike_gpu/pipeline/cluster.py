@@ -1,19 +1,21 @@
 """The same pipeline on a Dask cluster: each Dask worker drives one device and its own readers."""
 
 import logging
+import pickle
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from functools import cache
+from functools import partial
 
 from zernike_gpu import __version__
 from zernike_gpu.core.cores import usable_cores
-from zernike_gpu.errors import SettingsError, ZernikeError
+from zernike_gpu.errors import SettingsError
 
 from .recipe import Recipe
 from .records import Entry, Failure, Task
+from .relay import lasting_workers, relay
 from .running import Finished, completed, run_here
-from .workers import Workers
+from .workers import WorkerDied
 
 logger = logging.getLogger("zernike_gpu")
 
@@ -24,6 +26,7 @@ _PATIENCE = 10  # Seconds, for the scheduler to answer.
 def run_on_cluster(
     tasks: Sequence[Task], recipe: Recipe, device: str, jobs: int | None, address: str
 ) -> Iterator[Finished]:
+    """As `run_here`. `device` and `jobs` apply to each Dask worker."""
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -46,10 +49,9 @@ def run_on_cluster(
         size = min(_MOST_SCANS_PER_PART, len(tasks) // (8 * max(1, len(workers))) + 1)
         executor = client.get_executor(pure=False)
 
-        def submit(part: list[Task]) -> Future[list[Entry | Failure]]:
-            future: Future[list[Entry | Failure]] = executor.submit(
-                _on_worker, _Part(part, recipe), device=device, jobs=jobs, sharing=sharing
-            )
+        def submit(part: list[Task]) -> Future[bytes]:
+            call = partial(_run_part, part, recipe, device=device, jobs=jobs, sharing=sharing)
+            future: Future[bytes] = executor.submit(relay, pickle.dumps(call), __version__)
             return future
 
         for done, outcomes in completed(
@@ -57,34 +59,20 @@ def run_on_cluster(
             (list(tasks[start : start + size]) for start in range(0, len(tasks), size)),
             window=max(256, 4 * len(workers)),  # Workers may yet join.
             flying={},
-            death=KilledWorker,
+            deaths=(KilledWorker, WorkerDied),
+            unpack=pickle.loads,
         ):
             yield list(zip(done, outcomes))
 
 
-class _Part:
-    """Opaque to Dask, which would otherwise walk through every scan in search of futures."""
-
-    def __init__(self, tasks: list[Task], recipe: Recipe) -> None:
-        self.tasks, self.recipe, self.version = tasks, recipe, __version__
-
-
-@cache
-def _workers(count: int) -> Workers:
-    """These serve every task, and end with the Dask worker."""
-    return Workers(count)
-
-
-def _on_worker(part: _Part, device: str, jobs: int | None, sharing: int) -> list[Entry | Failure]:
-    if part.version != __version__:
-        raise ZernikeError(
-            f"a Dask worker has zernike-gpu {__version__} and this machine {part.version}; "
-            "install one version everywhere"
-        )
-    workers = _workers(jobs or max(1, usable_cores() // sharing))
+def _run_part(
+    tasks: list[Task], recipe: Recipe, *, device: str, jobs: int | None, sharing: int
+) -> list[Entry | Failure]:
+    """On a node, where `sharing` Dask workers share the cores."""
+    workers = lasting_workers(jobs or max(1, usable_cores() // sharing))
     outcomes = {
         task.row: outcome
-        for finished in run_here(part.tasks, part.recipe, device, workers)
+        for finished in run_here(tasks, recipe, device, workers)
         for task, outcome in finished
     }
-    return [outcomes[task.row] for task in part.tasks]
+    return [outcomes[task.row] for task in tasks]

@@ -15,6 +15,7 @@ from zernike_gpu.formats.sidecar import TABLE_FORMAT, Sidecar, Source, grouped
 from zernike_gpu.kernels.selection import check_request
 
 from .cache import Cache, CacheDamagedError
+from .cluster import run_on_cluster
 from .inputs import Cohort, Inputs, find_cohort
 from .journal import open_journal
 from .loading import absent_regions
@@ -78,7 +79,8 @@ def run_extraction(
 
     def attempt(cache: Cache) -> Extraction:
         unread, reused = _measure(cohort, cache, recipe, resources, progress)
-        table = Table([s for row, s in enumerate(cohort.scans) if row not in unread], cache, recipe)
+        scans = [scan for row, scan in enumerate(cohort.scans) if row not in unread]
+        table = Table(scans, cache, recipe)
         faults = _all_faults(cohort, unread, table)
         failures = [_listed(fault) for fault in faults]
         if outputs:
@@ -115,13 +117,42 @@ def _measure(
     done = reused = total - len(tasks)
     misfits = _Misfits(tasks, total)
     unread: dict[int, Failure] = {}
-    with closing(_outcomes(tasks, recipe, resources)) as stream:
+    fatal: list[Task] = []  # with several families, of which some may be sound
+    count = workers_needed(tasks, resources.jobs)
+    with closing(_outcomes(tasks, recipe, resources, processes=count)) as stream:
         for finished in stream:
             unread |= cache.add(finished)
+            fatal += [
+                task
+                for task, outcome in finished
+                if isinstance(outcome, Failure) and outcome.killed_process and len(task.files) > 1
+            ]
             done += len(finished)
             progress(done, total)
             misfits.check(finished)
+    for row in _measure_apart(fatal, cache, recipe, resources):
+        unread.pop(row, None)
     return unread, reused
+
+
+def _measure_apart(
+    fatal: list[Task], cache: Cache, recipe: Recipe, resources: Resources
+) -> set[int]:
+    """Try scans that killed their process a family at a time. Returns the rows that have entries.
+
+    Shape goes first. It reads only the segmentation, so a scan that fails there has no row.
+    """
+    for name in recipe.families:
+        tasks = [
+            task
+            for whole in fatal
+            if name in whole.files
+            and (task := cache.task_for(whole.row, whole.scan, {name: whole.files[name]}))
+        ]
+        with closing(_outcomes(tasks, recipe, resources, processes=1)) as stream:
+            unread = {row for finished in stream for row in cache.add(finished)}
+        fatal = [task for task in fatal if task.row not in unread]
+    return {task.row for task in fatal}
 
 
 class _Misfits:
@@ -156,22 +187,19 @@ class _Misfits:
 
 
 def _outcomes(
-    tasks: list[Task], recipe: Recipe, resources: Resources
+    tasks: list[Task], recipe: Recipe, resources: Resources, *, processes: int
 ) -> Generator[Finished, None, None]:
-    """Closing this ends its processes."""
+    """With no `processes` and no cluster, this one does the work. Closing it ends the others."""
     if not tasks:
         return
     families = {name for task in tasks for name in task.files}
     needs_device = any(recipe.families[name].uses_device for name in families)
     device = resources.device if needs_device else "cpu"
     if resources.scheduler:
-        from .cluster import run_on_cluster
-
         yield from run_on_cluster(tasks, recipe, device, resources.jobs, resources.scheduler)
         return
     with ExitStack() as stack:
-        count = workers_needed(tasks, resources.jobs)
-        workers = stack.enter_context(Workers(count)) if count else None
+        workers = stack.enter_context(Workers(processes)) if processes else None
         yield from run_here(tasks, recipe, device, workers)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from zernike_gpu.errors import ShapeError, ZernikeError
+from zernike_gpu.errors import FileError, ShapeError, ZernikeError
 from zernike_gpu.features.family import Family
 from zernike_gpu.features.segmentation import read_segmentation
 from zernike_gpu.kernels.device import CPU, Device
@@ -80,7 +80,7 @@ def _records(family: Family[Any, Any], readings: list[Any], device: Device) -> l
     """If a batch fails, its scans are measured one by one, so that only the cause is listed."""
     try:
         measured = family.measure(readings, device)
-    except (MemoryError, ShapeError) as error:
+    except (FileError, ShapeError, MemoryError) as error:
         if len(readings) == 1:
             return [Record.failed(Failure.of(error))]
     else:

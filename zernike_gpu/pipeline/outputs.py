@@ -1,6 +1,7 @@
 """The files that one extraction writes."""
 
 import json
+import re
 import tempfile
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,11 @@ from zernike_gpu.errors import FileError, SettingsError
 from zernike_gpu.formats.export import Columns, check_format, write_table
 from zernike_gpu.formats.files import check_outputs, replacing, sidecar_of
 from zernike_gpu.formats.sidecar import Sidecar, plain_sidecar
+
+# How our own files start, in every format so far.
+_FAILURES_START = rb"subject,session,file,cause(,family)?\n"
+_SIDECAR_START = rb'\{\s*"format_version": \d+,\s*"program": "zernike-gpu",'
+_START_BYTES = 256
 
 
 @dataclass(frozen=True)
@@ -26,18 +32,12 @@ class Outputs:
         return self.table.with_name(f".{self.table.name}.cache")
 
     def prepare(self, inputs: Collection[Path]) -> None:
-        """Refuse now what would fail after all the work."""
+        """Refuse now what would fail, or destroy a user's file, after all the work."""
         check_format(self.table)
         check_outputs([self.table, sidecar_of(self.table), self.failures], inputs)
-        folder = self.table.parent
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-        except OSError as error:
-            raise SettingsError(
-                f"{folder}: the table cannot be written there ({error.strerror}); choose another "
-                "folder with -o"
-            ) from None
+        check_replaceable(sidecar_of(self.table), "the table's sidecar", start=_SIDECAR_START)
+        check_replaceable(self.failures, "the list of failures", start=_FAILURES_START)
+        make_writable_folder(self.table.parent)
 
     def write_table(self, parts: Iterable[Columns], sidecar: Sidecar) -> None:
         with replacing(self.table, sidecar_of(self.table)) as (table_draft, sidecar_draft):
@@ -58,3 +58,31 @@ class Outputs:
                 f"{self.failures}: it is out of date, and cannot be deleted ({error.strerror}); "
                 "fix its permissions, and run the same command again"
             ) from None
+
+
+def check_replaceable(path: Path, what: str, *, start: bytes) -> None:
+    """A file that the user did not name is replaced only if it has the pattern of our own."""
+    try:
+        with path.open("rb") as file:
+            found = file.read(_START_BYTES)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise SettingsError(f"{path}: {error.strerror}; choose another name with -o") from None
+    if found and not re.match(start, found):
+        raise SettingsError(
+            f"{what} would replace {path}, which is not as this program wrote it; move that file, "
+            "or choose another name with -o"
+        )
+
+
+def make_writable_folder(folder: Path) -> None:
+    """Make it if it is missing, and refuse it if no file can be made in it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise SettingsError(
+            f"{folder}: nothing can be written there ({error.strerror}); choose another folder "
+            "with -o"
+        ) from None

@@ -25,6 +25,7 @@ class Task:
 class Failure:
     cause: str
     wrong_call: bool = False  # whether the options are at fault, rather than the file
+    killed_process: bool = False  # whether it did, which leaves open which family is at fault
 
     @classmethod
     def of(cls, error: Exception) -> Self:

@@ -59,15 +59,20 @@ def run_here(
     parts = _parts(tasks, min(_MOST_SCANS_PER_PART, len(tasks) // (8 * workers.count) + 1))
     window = _PARTS_AHEAD * workers.count
     # Read while the GPU starts, and take back whatever has not begun by then.
-    head_start = _HEAD_START * window if request != "cpu" and gpu_may_be_usable() else 0
+    expects_gpu = request != "cpu" and gpu_may_be_usable()
+    head_start = _HEAD_START * window if expects_gpu else 0
     early = {workers.submit(read_scans, part, recipe): part for part in islice(parts, head_start)}
     device = select_device(request)
     if device is not CPU:
         for family in recipe.families.values():
             family.warm_up(device)
-    undone = [part for future, part in early.items() if future.cancel() or device is CPU]
-    begun = {f: part for f, part in early.items() if not (f.cancelled() or device is CPU)}
-    del early
+    undone, begun = [], {}
+    for future, part in early.items():
+        if future.cancel() or device is CPU:
+            undone.append(part)
+        else:
+            begun[future] = part
+    del early  # It would keep every early result in memory.
 
     work = read_and_finish if device is CPU else read_scans
     for done, results in completed(
@@ -76,7 +81,9 @@ def run_here(
         window=window,
         flying=begun,
     ):
-        yield list(zip(done, results if device is CPU else finish_scans(results, recipe, device)))
+        if device is not CPU:
+            results = finish_scans(results, recipe, device)
+        yield list(zip(done, results))
 
 
 def _parts(tasks: Sequence[Task], most: int) -> Iterator[list[Task]]:
@@ -98,12 +105,14 @@ def completed(
     *,
     window: int,
     flying: dict[Future[Any], list[Task]],
-    death: type[Exception] = WorkerDied,
+    deaths: tuple[type[Exception], ...] = (WorkerDied,),
+    unpack: Callable[[Any], list[Any]] = list,
 ) -> Iterator[tuple[list[Task], list[Any]]]:
     """Keep `window` parts in flight, and yield those that finish, with a result per scan.
 
-    `flying` holds any that were submitted already. When a part's process dies, its scans are tried
-    once more, one by one. A scan that kills a process then is a Failure.
+    `flying` holds any that were submitted already, and `unpack` turns a part's answer into its
+    results. When a part's process dies, its scans are tried once more, one by one. A scan that
+    kills a process then is a Failure.
     """
     fresh = iter(parts)
     suspects: deque[Task] = deque()
@@ -112,7 +121,8 @@ def completed(
     results: list[Any] = []
     while True:
         for _ in range(window - len(flying)):
-            if part := [suspects.popleft()] if suspects else next(fresh, None):
+            part = [suspects.popleft()] if suspects else next(fresh, None)
+            if part:
                 flying[submit(part)] = part
         if tasks:  # Only now, so that the workers have work while the caller has its own.
             yield tasks, results
@@ -122,13 +132,13 @@ def completed(
         for future in islice(wait(flying, return_when=FIRST_COMPLETED).done, window):
             part = flying.pop(future)
             try:
-                results += future.result()
-            except death as error:
+                results += unpack(future.result())
+            except deaths as error:
                 if part[0].row not in retried:
                     retried.update(task.row for task in part)
                     suspects += part
                     continue
                 cause = f"the process that read it died twice ({str(error)[:80]})"
                 remedy = "check the file, or use fewer jobs if memory ran out"
-                results.append(Failure(f"{cause}; {remedy}"))
+                results.append(Failure(f"{cause}; {remedy}", killed_process=True))
             tasks += part

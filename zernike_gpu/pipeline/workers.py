@@ -1,8 +1,9 @@
 """Worker processes whose death costs one task, and is blamed on that task.
 
-The standard pools and loky do not fit: one dead process fails every task in them, their processes
-outlive a killed parent, and a Dask worker may not start them. These are plain subprocesses that
-exchange pickles with their parent over pipes, and end when it does.
+These are plain subprocesses that exchange pickles with their parent over a pair of pipes each, and
+end when it does. loky 3.7, whose processes share one queue, fails the tests of this module: it
+waits for ever if a process is killed while it answers, one death fails every task in flight, its
+processes outlive a killed parent, and a Dask worker may not start them.
 """
 
 import os
@@ -16,7 +17,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from queue import SimpleQueue
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from zernike_gpu.errors import ZernikeError
 
@@ -24,6 +25,8 @@ _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+
+_Process: TypeAlias = "subprocess.Popen[bytes]"
 
 
 class WorkerDied(Exception):
@@ -38,15 +41,16 @@ class Workers:
         self._threads = ThreadPoolExecutor(count, "zernike-gpu")
         self._lock = threading.Lock()
         self._closed = False
-        self._all: set[subprocess.Popen[bytes]] = set()
-        self._idle: SimpleQueue[tuple[subprocess.Popen[bytes] | None, bool]] = SimpleQueue()
+        self._all: set[_Process] = set()
+        self._greeted: set[_Process] = set()  # those that have said that they started
+        self._idle: SimpleQueue[_Process | None] = SimpleQueue()  # None in place of a dead one
         for _ in range(count):
-            self._idle.put((self._start(), False))
+            self._idle.put(self._start())
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Future[Any]:
         return self._threads.submit(self._call, function, args)
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _start(self) -> _Process:
         with self._lock, _ctrl_c_blocked():
             if self._closed:
                 raise WorkerDied("the run was stopped")
@@ -63,37 +67,46 @@ class Workers:
     def _call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         # Pickled twice, so that a task that cannot be unpickled is an error like any other.
         task = pickle.dumps(pickle.dumps((function, args)))
-        process, greeted = self._idle.get()
+        process = self._idle.get()
         try:
             process = process or self._start()
-            assert process.stdin
-            assert process.stdout
             try:
-                greeted = greeted or pickle.load(process.stdout)
-                process.stdin.write(task)
-                process.stdin.flush()
-                result, error = pickle.load(process.stdout)
+                result, error = self._exchange(process, task)
             except (EOFError, OSError, pickle.UnpicklingError):
-                status, process, started, greeted = self._end(process), None, greeted, False
-                if not started and status > 0:
-                    raise ZernikeError(
-                        "worker processes cannot start, as shown above; reinstall zernike-gpu"
-                    ) from None
-                raise WorkerDied(
-                    f"signal {-status}" if status < 0 else f"status {status}"
-                ) from None
+                result, error = None, self._cause_of_death(process)
+                process = None
         finally:
-            self._idle.put((process, greeted))
-        if error:
+            self._idle.put(process)
+        if error is not None:
             raise error
         return result
 
-    def _end(self, process: subprocess.Popen[bytes]) -> int:
-        with suppress(OSError), process:  # which closes its pipes
+    def _exchange(self, process: _Process, task: bytes) -> Any:
+        assert process.stdin
+        assert process.stdout
+        if process not in self._greeted:
+            pickle.load(process.stdout)
+            self._greeted.add(process)
+        process.stdin.write(task)
+        process.stdin.flush()
+        return pickle.load(process.stdout)
+
+    def _cause_of_death(self, process: _Process) -> Exception:
+        had_started = process in self._greeted
+        status = self._end(process)
+        if status > 0 and not had_started:
+            return ZernikeError(
+                "worker processes cannot start, as shown above; reinstall zernike-gpu"
+            )
+        return WorkerDied(f"signal {-status}" if status < 0 else f"status {status}")
+
+    def _end(self, process: _Process) -> int:
+        with suppress(OSError), process:  # Leaving this closes its pipes.
             with suppress(subprocess.TimeoutExpired):
                 process.wait(1)  # A failing one may close them a moment before it has a status.
             process.kill()
         self._all.discard(process)
+        self._greeted.discard(process)
         return process.wait()
 
     def __enter__(self) -> Self:

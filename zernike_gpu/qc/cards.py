@@ -5,7 +5,7 @@ from math import ceil, log
 from typing import Any, NamedTuple
 
 from zernike_gpu.core.scan import Scan
-from zernike_gpu.errors import ZernikeError
+from zernike_gpu.errors import ShapeError, ZernikeError
 from zernike_gpu.features.pet.family import Pet, PetFiles
 from zernike_gpu.features.pet.ratios import LabelledBrain
 from zernike_gpu.features.segmentation import read_segmentation
@@ -13,6 +13,7 @@ from zernike_gpu.features.texture.family import TextureFiles, patch_slices
 from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.pipeline.recipe import Recipe
 from zernike_gpu.shapes.mask import Mask
+from zernike_gpu.shapes.noise import check_surface
 
 from .pictures import patches_picture, pet_picture, surface_of, surface_picture
 
@@ -38,21 +39,28 @@ class ScanPictures:
         self.scan, self._files, self._recipe = scan, files, recipe
         self._segmentation = read_segmentation(scan, recipe.region_options)
         self._shapes = self._segmentation.shapes()
+        self._undrawn: dict[str, str] = {}  # by region: why its surface is not to be built
         self._surfaces: dict[str, HostArray] = {}
         self._drawn: dict[tuple[str, float], Picture] = {}
         self._images: dict[tuple[str, ...], dict[str, Picture]] = {}
 
     def extent(self, region: str) -> float:
-        """In mm; 0 for a region that is missing."""
+        """In mm; 0 for a region that is missing, or cannot be drawn."""
         if not (solid := self._shapes.get(region)):
             return 0.0
         if region not in self._surfaces:
+            try:
+                if isinstance(solid, Mask):
+                    check_surface(solid)
+            except ShapeError as error:
+                self._undrawn[region] = f"This region is not drawn: {error}."
+                return 0.0
             self._surfaces[region] = surface_of(solid)
         return 2 * float(abs(self._surfaces[region]).max())
 
     def surface(self, region: str, span: float) -> Picture:
         if not self.extent(region):
-            return Picture(None, "This region is missing.")
+            return Picture(None, self._undrawn.get(region, "This region is missing."))
         if (region, span) not in self._drawn:
             self._drawn[region, span] = Picture(surface_picture(self._surfaces[region], span))
         return self._drawn[region, span]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -182,10 +183,17 @@ def rank(checks: Sequence[Check]) -> Ranking:
     reasons = []
     tops = np.take_along_axis(scores, highest, 0)
     for row, (which, own) in enumerate(zip(highest.T.tolist(), tops.T.tolist())):
-        regions.append(checks[which[0]].region if own[0] >= 0 else None)
-        told = [(checks[i], score) for i, score in zip(which, own) if score >= NOTABLE]
-        reason = "; ".join(f"{c.region} {c.told(row)} ({score:.1f})" for c, score in told)
-        reasons.append(reason or ("nothing stands out" if own[0] >= 0 else "too few to compare"))
+        if isnan(own[0]):
+            regions.append(None)
+            reasons.append("too few to compare")
+            continue
+        regions.append(checks[which[0]].region)
+        findings = [
+            f"{checks[index].region} {checks[index].told(row)} ({score:.1f})"
+            for index, score in zip(which, own)
+            if score >= NOTABLE
+        ]
+        reasons.append("; ".join(findings) or "nothing stands out")
     kinds = np.array([check.kind for check in checks])
     by_kind = {kind: np.fmax.reduce(scores[kinds == kind]) for kind in KINDS if kind in kinds}
-    return Ranking(tops[0], regions, reasons, by_kind)
+    return Ranking(scores=tops[0], regions=regions, reasons=reasons, by_kind=by_kind)

@@ -12,10 +12,11 @@ from zernike_gpu.core.regions import pairs_among
 from zernike_gpu.errors import FileError, SettingsError, ZernikeError
 from zernike_gpu.formats.export import frame_columns, write_table
 from zernike_gpu.formats.feature_table import FeatureTable, open_features, open_table
-from zernike_gpu.formats.files import AnyPath, check_outputs, printable, reading, replacing
+from zernike_gpu.formats.files import AnyPath, check_outputs, printable, replacing
 from zernike_gpu.formats.sidecar import meanings
 from zernike_gpu.kernels.device import HostArray, one_blas_thread
 from zernike_gpu.pipeline.measuring import SCAN_ERRORS
+from zernike_gpu.pipeline.outputs import check_replaceable, make_writable_folder
 from zernike_gpu.reports.page import render
 
 from . import ranking as qc_ranking
@@ -28,7 +29,7 @@ MOST_SHOWN = 200
 _LISTED = 100
 _FEW = 20  # Subjects, under which a median and a spread are rough.
 _ONE_PER_IMAGE = ("qc_alignment", "texture_lbp_0")
-_HEADER = b"rank,subject,"
+_RANKING_START = rb"rank,subject,(session,|visit,)?score,region,reason"
 
 
 class Card(NamedTuple):
@@ -84,6 +85,7 @@ def quality_report(
             checks = list(qc_ranking.table_checks(features.cells, regions))
     except FileError as error:
         raise SettingsError(str(error)) from None
+    make_writable_folder(page.parent)
 
     count = len(features.cells)
     notes = [f"scores are rough with under {_FEW} subjects"] if count < _FEW else []
@@ -125,13 +127,7 @@ def _outputs(table: Path, output: AnyPath | None) -> tuple[Path, Path]:
         raise SettingsError(f"{page}: the report's name must end in .html")
     listing = page.with_suffix(".csv")
     check_outputs([page, listing], [table])
-    if listing.exists():  # The user did not name this file, and it may be a manifest.
-        with reading(listing, "an earlier ranking"), listing.open("rb") as file:
-            if file.read(len(_HEADER)) != _HEADER:
-                raise SettingsError(
-                    f"the ranking would replace {listing}, which is another table; choose another "
-                    "name with -o"
-                )
+    check_replaceable(listing, "the ranking", start=_RANKING_START)
     return page, listing
 
 
@@ -176,8 +172,10 @@ def _file_checks(
         origin.scans(), origin.recipe.region_options, masks=masks, progress=progress
     )
     for row, inspections in enumerate(inspected):
-        lost += inspections is None
-        for region, inspection in (inspections or {}).items():
+        if inspections is None:
+            lost += 1
+            continue
+        for region, inspection in inspections.items():
             if region not in found:
                 found[region] = np.full((2, count), np.nan)
             found[region][:, row] = inspection
@@ -219,26 +217,38 @@ def _cards(
         return "", []
     rows = frame.index.tolist()
     typical = None
-    keys = -np.arange(len(rows)), lacking[rows], ~(frame.score.to_numpy() < NOTABLE)
-    for place in np.lexsort(keys)[:MOST_SHOWN].tolist():
+    is_ordinary = frame.score.to_numpy() < NOTABLE
+    # The ordinary first; among them, those with the most images; and then from the last rank up.
+    candidates = np.lexsort((-np.arange(len(rows)), lacking[rows], ~is_ordinary))
+    for place in candidates[:MOST_SHOWN].tolist():
         if isinstance(pictures := _pictures(origin, rows[place]), ScanPictures):
             typical, name = pictures, _card(frame, place).name
             break
     if typical is None:
         return "", []
 
-    pairs, cards = pairs_among(regions), []
+    cards = []
     for place, row in enumerate(rows[:show]):
         card, worst = _card(frame, place), frame.region.iloc[place]
         if isinstance(own := _pictures(origin, row), str):
             cards.append(card._replace(absence=own))
             continue
-        worst = worst if worst in regions or worst in pairs else regions[0]
-        sides = (pair for both, pair in pairs.items() if worst in (both, *pair))
-        shown = sorted(next(sides, [worst]), key=lambda region: region != worst)
-        comparisons = list(compare(own, typical, shown))
+        comparisons = list(compare(own, typical, _regions_shown(worst, regions)))
         cards.append(card._replace(file=printable(own.scan.path), comparisons=comparisons))
     return name, cards
+
+
+def _regions_shown(worst: str, regions: list[str]) -> list[str]:
+    """The worst region, and then its other side. `worst` may also be a pair, or no region."""
+    pairs = pairs_among(regions)
+    if worst not in regions and worst not in pairs:
+        worst = regions[0]
+    for pair, (left, right) in pairs.items():
+        if worst == right:
+            return [right, left]
+        if worst in (pair, left):
+            return [left, right]
+    return [worst]
 
 
 def _pictures(origin: Origin, row: int) -> ScanPictures | str:

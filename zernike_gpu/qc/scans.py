@@ -83,8 +83,10 @@ def inspect_all(
             workers = stack.enter_context(Workers(count))
             futures = [workers.submit(_inspect_part, part, options, masks) for part in parts]
         for index, part in enumerate(parts):
-            try:
-                yield from futures[index].result() if count else _inspect_part(part, options, masks)
-            except WorkerDied:
+            if not count:
+                yield from _inspect_part(part, options, masks)
+            elif isinstance(futures[index].exception(), WorkerDied):
                 yield from [None] * len(part)
+            else:
+                yield from futures[index].result()
             progress(index * size + len(part), len(scans))

@@ -20,6 +20,7 @@ from zernike_gpu.shapes.grid import Grid
 from zernike_gpu.shapes.images import as_shape
 from zernike_gpu.shapes.mask import Mask
 from zernike_gpu.shapes.mesh import Mesh
+from zernike_gpu.shapes.noise import check_surface
 
 from .files import encode, format_of
 
@@ -78,21 +79,21 @@ def reconstruct(
         regions=region, atlas=atlas, threshold=threshold, close_holes=close_holes
     )
     component = None if component is None else checked_component(component)
-    formats = {path: format_of(path.name, bool(component)) for path in paths_of(output)}
+    formats = {path: format_of(path.name, signed=bool(component)) for path in paths_of(output)}
     if isinstance(source, str | PathLike):
         found = _read(Path(source), options, segmentation)
-    elif not isinstance(shape := as_shape(source), Mask | Mesh):
-        raise ShapeError(f"expected one Mask, Mesh, image or path, not a {type(source).__name__}")
-    elif options != RegionOptions() or segmentation:
-        raise SettingsError(
-            "region, atlas, segmentation, threshold and close_holes are for files; leave them out"
-        )
     else:
-        grid = Grid(shape.array.shape, shape.affine) if isinstance(shape, Mask) else None
-        found = _Source(shape, grid, files=[], name="")
+        found = _given(source)
+        if options != RegionOptions() or segmentation:
+            raise SettingsError(
+                "region, atlas, segmentation, threshold and close_holes are for files; leave "
+                "them out"
+            )
     check_outputs(formats, found.files)
 
     try:
+        if found.files and isinstance(found.shape, Mask):
+            check_surface(found.shape)
         rebuilt = Reconstruction.of(found.shape, settings, component, select_device(device))
         contents = {
             path.parent.resolve() / path.name: encode(rebuilt, kind, found.grid or rebuilt.grid)
@@ -104,6 +105,14 @@ def reconstruct(
         for draft, data in zip(drafts, contents.values()):
             draft.write_bytes(data)
     return rebuilt
+
+
+def _given(source: OneShape) -> _Source:
+    shape = as_shape(source)
+    if not isinstance(shape, Mask | Mesh):
+        raise ShapeError(f"expected one Mask, Mesh, image or path, not a {type(source).__name__}")
+    grid = Grid(shape.array.shape, shape.affine) if isinstance(shape, Mask) else None
+    return _Source(shape, grid, files=[], name="")
 
 
 def _read(path: Path, options: RegionOptions, pattern: str | None) -> _Source:

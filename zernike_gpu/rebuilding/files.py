@@ -17,9 +17,10 @@ _PICTURES = (".png", ".svg")
 _RED, _BLUE = (178, 24, 43, 255), (33, 102, 172, 255)
 
 
-def format_of(name: str, signed: bool) -> str:
+def format_of(name: str, *, signed: bool) -> str:
     """The suffix of a file to write. Some meshes cannot tell a component's two signs apart."""
-    known = _IMAGES + _SIGNED_MESHES + (() if signed else _PLAIN_MESHES) + _PICTURES
+    meshes = _SIGNED_MESHES if signed else _SIGNED_MESHES + _PLAIN_MESHES
+    known = _IMAGES + meshes + _PICTURES
     if suffix := suffix_of(name, known):
         return suffix
     what = "a component" if signed else "a rebuilt shape"

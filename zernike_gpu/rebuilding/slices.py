@@ -41,9 +41,10 @@ def draw_slices(rebuilt: Reconstruction, kind: str) -> bytes:
     figure = Figure(figsize=(12, 4.5), layout="constrained")
     panels = figure.subplots(1, 3)
     edge = radius + (steps[1] - steps[0]) / 2
+    extent = (-edge, edge, -edge, edge)
     for panel, plane, field, original in zip(panels, _PLANES, fields, originals):
         image = panel.imshow(
-            field, colours, origin="lower", extent=2 * (-edge, edge), interpolation="bilinear"
+            field, colours, origin="lower", extent=extent, interpolation="bilinear"
         )
         image.set_clim(*limits)
         ball = panel.add_patch(Circle((0, 0), radius, fill=False, color="0.6", linewidth=1.5))

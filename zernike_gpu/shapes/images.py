@@ -14,7 +14,7 @@ _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 
 def as_shape(given: Any) -> Any:
-    """A volume as the Mask of its non-zero voxels, a GIfTI surface as a Mesh, and all else as is."""
+    """A volume becomes the Mask of its non-zero voxels, and a GIfTI surface a Mesh."""
     if isinstance(given, Mask | Mesh):
         return given
     if hasattr(given, "dataobj"):
@@ -29,6 +29,8 @@ def as_shape(given: Any) -> Any:
 
 
 def _mask(image: Any) -> Mask:
+    if not hasattr(image, "affine"):
+        raise ShapeError(f"a {type(image).__name__} is not a volume or a surface")
     voxels = np.asanyarray(image.dataobj)
     if set(voxels.shape[3:]) == {1}:
         voxels = voxels.reshape(voxels.shape[:3])

@@ -107,7 +107,7 @@ def cast_rays(
         y = points[ray, 1]
         near = (bottom[face] <= y) & (y <= top[face]) & (group[face] != group[own[ray]])
         facing, ahead = crossings(corners[face[near]], points[ray[near]])
-        np.add.at(winding, ray[near], facing * (ahead > 0))
+        np.add.at(winding, ray[near], np.where(ahead > 0, facing, 0))
         low[face] += 1
         face = face[low[face] < high[face]]
     return winding.reshape(probes.shape), crossings(corners[own], points)[0].reshape(probes.shape)

@@ -40,7 +40,8 @@ def repair(mesh: Mesh, close_holes: bool = False) -> Mesh:
     patch, faces = _patches(faces, edge, direction)
     if patch.max() > 0:
         winding, facing = cast_rays(vertices[faces], probe_faces(patch), np.arange(len(faces)))
-        inward = (facing * (1 - 2 * (winding % 2))).sum(1) < 0
+        # A ray that leaves the solid through its own face crosses an even number of others.
+        inward = np.where(winding % 2 == 0, facing, -facing).sum(1) < 0
         faces = np.where(inward[patch, None], faces[:, ::-1], faces)
     if solid_problem(vertices, faces):
         raise ShapeError(
@@ -70,9 +71,9 @@ def _patches(
     # Node f is face f as it is, and node f + count is that face turned over.
     count, clash = len(faces), direction[one] == direction[other]
     a, b = one // 3, other // 3
-    component = connected(
-        2 * count, np.append(a, a + count), np.append(b + count * clash, b + count * ~clash)
-    )
+    suits_a = np.where(clash, b + count, b)
+    suits_turned_a = np.where(clash, b, b + count)
+    component = connected(2 * count, np.append(a, a + count), np.append(suits_a, suits_turned_a))
     as_is, turned = component.reshape(2, count)
     _, patch = np.unique(np.minimum(as_is, turned), return_inverse=True)
     return patch, np.where((turned < as_is)[:, None], faces[:, ::-1], faces)
