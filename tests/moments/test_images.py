@@ -43,7 +43,10 @@ def test_a_gifti_surface_is_a_mesh():
         (nib.Nifti1Image(np.full((3, 3, 3), 0.5), np.eye(4)), "threshold it"),
         (nib.Nifti1Image(np.ones((3, 3, 3, 2)), np.eye(4)), "must be 3-D"),
         (nib.GiftiImage(), "one set of points"),
-        (nib.Cifti2Image(np.ones((1, 1))), "not a volume or a surface"),
+        (
+            nib.Cifti2Image(np.ones((1, 1)), [nib.cifti2.ScalarAxis(["a"])] * 2),
+            "not a volume or a surface",
+        ),
     ],
 )
 def test_an_image_that_is_no_solid_is_refused(image, message):

@@ -61,15 +61,14 @@ def finished(tmp_path):
 
 def test_a_zeroed_sector_anywhere_costs_the_scans_that_it_touches(finished, computed):
     folder, table, cache = finished
-    extract(folder, table, scale=40)  # The first run's frames are outdated, and must stay so.
-    extract(folder, table, scale=30)
+    extract(folder, table, order=8)  # The first run's frames are outdated, and must stay so.
     whole, sound = table.read_bytes(), cache.read_bytes()
     costs = set()
     for start in range(0, len(sound), SECTOR):
         damaged = sound[:start] + bytes(SECTOR) + sound[start + SECTOR :]
         cache.write_bytes(damaged[: len(sound)])
         computed.clear()
-        extract(folder, table, scale=30)
+        extract(folder, table, order=8)
         assert table.read_bytes() == whole
         costs.add(len({subject for subject, _ in computed}))
     assert costs == {0, 1, 2}
@@ -94,6 +93,7 @@ def test_every_flipped_bit_and_every_cut_loses_values_but_changes_none(tmp_path)
 
 def test_damage_during_a_run_is_measured_again(finished, monkeypatch):
     folder, table, cache = finished
+    monkeypatch.setattr("zernike_gpu.pipeline.cache._BYTES_AT_HAND", 0)
     whole, measure, calls = table.read_bytes(), extraction._measure, []
 
     def measure_and_damage(*args):
@@ -124,6 +124,7 @@ def test_a_file_system_without_locks_resumes(tmp_path, monkeypatch, computed, co
 def test_two_runs_without_locks_each_get_their_own_numbers(finished, monkeypatch):
     folder, table, _ = finished
     monkeypatch.setattr(fcntl, "flock", lambda *args: None)
+    monkeypatch.setattr("zernike_gpu.pipeline.cache._BYTES_AT_HAND", 0)
     expected, measure = extract(folder, scale=30), extraction._measure
 
     def measure_beside_another_run(*args):

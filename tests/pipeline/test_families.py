@@ -75,11 +75,11 @@ def test_our_own_bug_shows_the_workers_traceback_and_blames_no_file(tmp_path, wi
 
 
 def test_rows_know_their_person_visit_and_source(tmp_path):
-    names = ["P001_tp1.long.P001", "P001_tp2.long.P001", "OAS1_0002_MR2"]
+    names = ["OAS1_0002_MR2", "P001_tp1.long.P001", "P001_tp2.long.P001"]
     for name in names:
         freesurfer_subject(tmp_path / name)
-    table = extract(tmp_path, features="volume").set_index("subject").loc[names]
-    assert table.person.tolist() == ["P001", "P001", "OAS1_0002"]
+    table = extract(tmp_path, features="volume")
+    assert table.person.tolist() == ["OAS1_0002", "P001", "P001"]
     assert table.visit.nunique() == 3
     assert table.source.tolist() == [f"{name}/mri/aseg.mgz" for name in names]
 

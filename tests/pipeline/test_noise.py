@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import zernike_gpu as zg
-from zernike_gpu.shapes import noise
+from zernike_gpu.shapes import limits
 
 from ..support.studies import COMMAND, brain, extract, read, save
 
@@ -28,28 +28,24 @@ def test_a_noisy_mask_is_one_failure_in_little_memory(tmp_path, rng):
     status, peak = map(int, shown.split())
     assert (status, peak < 400) == (1, True), peak
     (failure,) = read(tmp_path / "t.failures.csv").to_dict("records")
-    assert (failure["subject"], "it is noise" in failure["cause"]) == ("noise", True)
+    assert (failure["subject"], "is noise" in failure["cause"]) == ("noise", True)
     assert read(tmp_path / "t.csv").set_index("subject").roi_zernike_2_2["sound"] > 0
 
 
-def test_qc_and_reconstruct_do_not_build_its_surface_either(tmp_path, rng):
-    path = save(tmp_path / "in/noise.nii", np.uint8(rng.random((64, 64, 64)) < 0.5))
-    with pytest.raises(zg.ShapeError, match=r"noise\.nii: region roi: it is noise"):
-        zg.reconstruct(path)
+def test_no_command_builds_a_surface_over_the_limit(tmp_path, monkeypatch):
+    faces = 2 * (20 * 21 + 21 * 22 + 22 * 20)
+    path = save(tmp_path / "in/large.nii", np.ones((20, 21, 22), np.uint8))
     for seed in range(3):
         save(tmp_path / f"in/s{seed}.nii", brain(seed, [1]))
-    with pytest.warns(UserWarning, match="it is noise"):
-        extract(tmp_path / "in", tmp_path / "t.csv")
-    page = zg.quality_report(tmp_path / "t.csv", show=1).attrs["page"]
-    assert "This region is not drawn: it is noise" in page.read_text()
+    monkeypatch.setattr(limits, "MOST_FACES", faces)
+    assert extract(path).roi_zernike_0_0[0] > 0
 
-
-def test_a_folded_sheet_is_not_noise_but_has_a_limit(monkeypatch):
-    """Twelve slabs, as thick as a cortex, with more faces than noise may have."""
-    sheets = zg.Mask(np.indices((69, 110, 110))[0] % 6 < 3)
-    faces = 12 * (2 * 110 * 110 + 4 * 3 * 110)
-    assert faces > noise.MOST_NOISY_FACES
-    noise.check_surface(sheets)
-    monkeypatch.setattr(noise, "MOST_FACES", faces - 1)
-    with pytest.raises(zg.ShapeError, match=f"{faces:,} faces of voxels, over the limit"):
-        noise.check_surface(sheets)
+    monkeypatch.setattr(limits, "MOST_FACES", faces - 1)
+    cause = f"its surface has {faces:,} faces of voxels, over the limit"
+    with pytest.warns(UserWarning, match=cause):
+        table = extract(tmp_path / "in", tmp_path / "t.csv")
+    assert table.roi_zernike_0_0.isna().tolist() == [True, False, False, False]
+    assert table.roi_volume_mm3[0] == 20 * 21 * 22
+    assert cause in zg.quality_report(tmp_path / "t.csv", show=1).attrs["page"].read_text()
+    with pytest.raises(zg.ShapeError, match=f"large.nii: region roi: {cause}"):
+        zg.reconstruct(path)

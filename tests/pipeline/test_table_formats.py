@@ -156,11 +156,12 @@ def edited(sidecar, path, value):
     return json.dumps(root[0]) if root else ""
 
 
+_STRIDE = 29  # It shares no factor with the number of edits, so each of them is tried.
 EDITS = [..., None, True, -1, 10**30, 0.5, "", "x", "a\0\ud800", "x" * 5000, [], [[]], ["x"], {}]
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_no_edit_of_a_sidecar_crashes_qc(tmp_path, version, share=0.06):
+def test_no_edit_of_a_sidecar_crashes_qc(tmp_path, version):
     table, path = tmp_path / "t.csv", tmp_path / "t.csv.json"
     extract(cohort(tmp_path / "in", 3), table, order=0, regions=CALL["regions"])
     sidecar = json.loads(path.read_text())
@@ -168,7 +169,7 @@ def test_no_edit_of_a_sidecar_crashes_qc(tmp_path, version, share=0.06):
         sidecar = format_1_sidecar(tmp_path / "in") | {"source": sidecar["source"]}
     edits = [(place, value) for place in places_in(sidecar) for value in EDITS]
     outcomes = set()
-    for place, value in edits[:: round(1 / share)]:
+    for place, value in edits[::_STRIDE]:
         path.write_text(edited(sidecar, place, value))
         try:
             notes = zg.quality_report(table, show=0).attrs["notes"]

@@ -15,7 +15,7 @@ from zernike_gpu.moments.engine import compute
 from zernike_gpu.moments.projections import degree_pairs, to_descriptors
 from zernike_gpu.moments.settings import Settings
 from zernike_gpu.shapes.mask import Mask
-from zernike_gpu.shapes.noise import MOST_NOISY_FACES, check_surface
+from zernike_gpu.shapes.limits import check_surface, may_be_too_large
 
 from .family import Columns, Family, Rows, Values
 from .options import ShapeOptions
@@ -51,13 +51,15 @@ class Shape(Family[None, Solids]):
             raise RegionError("it is a mesh, and voxel mode needs a label map")
         solids = Solids([], [])
         for region in segmentation.regions:
+            if region.solid is None:
+                continue
             try:
-                _check_size(region)
+                if isinstance(region.solid, PackedMask) and may_be_too_large(region.solid.size):
+                    check_surface(region.solid.unpack())
             except ShapeError as error:
                 solids.faults.append(f"region {region.name}: {error}")
             else:
-                if region.solid:
-                    solids.regions.append(region)
+                solids.regions.append(region)
         return solids
 
     def warm_up(self, device: Device) -> None:
@@ -113,11 +115,3 @@ class Shape(Family[None, Solids]):
                 if pair and pair not in rows.regions:  # A region takes the place of a mean.
                     left, right = (rows.of((side,), width) for side in rows.pairs[pair])
                     yield from descriptors(pair, (left + right) / 2)
-
-
-def _check_size(region: RegionShape) -> None:
-    """Most regions have too few voxels to be worth unpacking for this."""
-    if isinstance(region.solid, PackedMask):
-        voxels = np.bitwise_count(np.frombuffer(region.solid.bits, np.uint8)).sum()
-        if 6 * voxels > MOST_NOISY_FACES:
-            check_surface(region.solid.unpack())

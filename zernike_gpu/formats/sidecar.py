@@ -113,6 +113,11 @@ def checked_sidecar(plain: Any, origin: str | Path) -> Sidecar:
 
 def meanings(names: Iterable[str], sidecar: Sidecar | None) -> dict[str, Column]:
     """What these columns mean: as the sidecar says, or else by their names, or else nothing."""
+    if sidecar and sidecar.format_version <= 1:
+        return {
+            name: replace(column, settings=_format_1_settings(sidecar.settings, column))
+            for name, column in meanings(names, sidecar=None).items()
+        }
     stated = {
         name: Column(
             name=name,
@@ -127,13 +132,7 @@ def meanings(names: Iterable[str], sidecar: Sidecar | None) -> dict[str, Column]
         for group in (sidecar.columns if sidecar else ())
         for name, quantity in group.quantities.items()
     }
-    found = {name: column for name in names if (column := stated.get(name) or parse_name(name))}
-    if sidecar and sidecar.format_version <= 1:
-        return {
-            name: replace(column, settings=_format_1_settings(sidecar.settings, column))
-            for name, column in found.items()
-        }
-    return found
+    return {name: column for name in names if (column := stated.get(name) or parse_name(name))}
 
 
 @dataclass(frozen=True)
@@ -156,7 +155,7 @@ _FORMAT_1_SETTINGS = {
 
 def _format_1_settings(settings: dict[str, Any], column: Column) -> dict[str, Any]:
     """Format 1 gives the settings of a whole table. These are the ones that bear on a column."""
-    own = {name: settings.get(name) for name in _FORMAT_1_SETTINGS[column.family]}
+    own = {name: settings.get(name) for name in _FORMAT_1_SETTINGS.get(column.family, ())}
     option = "regions"
     if column.family == "pet":
         option, windows = "pet_region", settings.get("pet_window", {})

@@ -19,6 +19,7 @@ from .recipe import Recipe
 from .records import Entry, Failure, Record, Task
 
 _DECODER = msgspec.msgpack.Decoder(Entry)
+_BYTES_AT_HAND = 16 << 20  # Of entries that stay in memory too, since a run needs each three times.
 
 
 class CacheDamagedError(FileError):
@@ -44,6 +45,8 @@ class Cache:
             for name, family in recipe.families.items()
         }
         self._awaited: dict[int, list[bytes]] = {}  # by row: its entry's and records' signatures
+        self._at_hand: dict[tuple[str, str | None], Entry] = {}  # by the scan's key
+        self._room = _BYTES_AT_HAND
 
     def task_for(self, row: int, scan: Scan, files: dict[str, Any]) -> Task | None:
         """What remains to be measured, if anything.
@@ -89,7 +92,8 @@ class Cache:
             entry.signature = signature
             for name, own in zip(task.files, of_records):
                 entry.records[name].signature = own
-            values[_key(task.scan)] = msgspec.msgpack.encode(entry)
+            value = values[_key(task.scan)] = msgspec.msgpack.encode(entry)
+            self._keep_at_hand(task.scan, entry, len(value))
         self._journal.put(values)
         return failures
 
@@ -104,6 +108,10 @@ class Cache:
         return entry
 
     def _stored(self, scan: Scan, signature: bytes | None = None) -> Entry | None:
+        entry = self._at_hand.get(scan.key) or self._read(scan)
+        return entry if entry and signature in (None, entry.signature) else None
+
+    def _read(self, scan: Scan) -> Entry | None:
         value = self._journal.get(_key(scan))
         if value is None:
             return None
@@ -111,7 +119,14 @@ class Cache:
             entry = _DECODER.decode(value)
         except msgspec.DecodeError:  # Another version wrote it.
             return None
-        return entry if signature in (None, entry.signature) else None
+        self._keep_at_hand(scan, entry, len(value))
+        return entry
+
+    def _keep_at_hand(self, scan: Scan, entry: Entry, size: int) -> None:
+        self._at_hand.pop(scan.key, None)
+        if size <= self._room:
+            self._at_hand[scan.key] = entry
+            self._room -= size
 
 
 def _digest(data: bytes) -> bytes:

@@ -13,7 +13,7 @@ from zernike_gpu.features.texture.family import TextureFiles, patch_slices
 from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.pipeline.recipe import Recipe
 from zernike_gpu.shapes.mask import Mask
-from zernike_gpu.shapes.noise import check_surface
+from zernike_gpu.shapes.limits import check_surface
 
 from .pictures import patches_picture, pet_picture, surface_of, surface_picture
 
