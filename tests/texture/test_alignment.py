@@ -73,6 +73,16 @@ def test_the_check_can_be_turned_off_and_the_cache_follows(tmp_path):
         extract(listing, output)
 
 
+def test_the_flat_background_of_a_stripped_t1_is_no_better_fit():
+    labels = heads.labels()
+    t1 = noisy_t1() * (labels > 0)
+    mottled = np.isin(labels, (17, 53))
+    t1[mottled] += np.random.default_rng(1).normal(0, 10, mottled.sum())
+    for margin in range(20, 50, 3):  # Its middle moves, so the mirrored outline crosses the edge.
+        padded = np.pad(t1, [(0, 0), (0, margin), (0, 0)])
+        assert misalignment(padded, heads.AFFINE, [zg.Mask(labels == 17, heads.AFFINE)]) is None
+
+
 def test_a_region_need_not_show_in_the_t1(tmp_path):
     labels = heads.labels()
     labels[24:32, 24:32, 40:48] = 77

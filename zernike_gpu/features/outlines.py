@@ -21,7 +21,8 @@ from zernike_gpu.shapes.mask import Mask
 from .segmentation import Segmentation
 
 _VENTRICLE = re.compile(r"ventricle|inf_lat_vent")
-_DEPTH = 1.4  # mm from the outline. This passes over the voxel that the outline blurs.
+_DEPTH = 1.4  # Voxels from the outline, so as to pass over the one that the outline blurs.
+_LEAST_DEPTH, _MOST_DEPTH = 1.4, 2.5  # mm
 _POINTS = 2100  # of each structure
 _PLAIN_SCORE = 0.2  # Above this, the outlines show where they are, and a short search will do.
 _SHIFTS_AT_ONCE = 512
@@ -30,7 +31,9 @@ _LEAST_GAIN = 0.1
 _GOOD_SHARE = 0.5  # Of the best score, at which the given pose will do.
 _GAIN_BY_CHANCE = 4.5  # Over the root of the number of points, in an image of noise.
 _STRAY = 0.01  # The share of the outline that a shift may put beyond each side of the image.
-_BACKGROUND = 0.08  # Of the image's range.
+# These are shares of the image's range.
+_BACKGROUND = 0.1
+_FAINT = 0.02  # An edge of this height counts half, or any ripple beside a flat area would score 1.
 
 
 class _Search(NamedTuple):
@@ -93,7 +96,7 @@ def misalignment(voxels: HostArray, affine: HostArray, masks: Sequence[Mask]) ->
     >>> ball = np.linalg.norm(np.indices((50, 50, 50)) - 25, axis=0) < 9
     >>> misalignment(100.0 + 50 * ball, np.eye(4), [Mask(ball, np.eye(4))])
     >>> misalignment(100.0 + 50 * np.roll(ball, 9, 0), np.eye(4), [Mask(ball, np.eye(4))])
-    'it fits them better 9 mm away'
+    'it fits them better about 9 mm away'
     """
     outlines = [points for mask in masks if (points := _outline(mask, voxels.shape, affine)).size]
     if not outlines:
@@ -101,23 +104,23 @@ def misalignment(voxels: HostArray, affine: HostArray, masks: Sequence[Mask]) ->
     # Each structure counts alike, so a small one's points are repeated.
     count = max(outline.shape[1] for outline in outlines)
     points = np.stack([own.take(range(count), axis=1, mode="wrap") for own in outlines], axis=1)
-    if _in_background(voxels, points):
+    image = _Scorer(voxels, affine)
+    if image.is_background(points):
         return "they lie in its background"
 
-    voxels, sizes = np.asfortranarray(voxels), voxel_sizes(affine)
-    (given,) = _scores(voxels, points, np.zeros((1, 3), int))
+    (given,) = image.scores(points, np.zeros((1, 3), int))
     gain = max(_LEAST_GAIN, _GAIN_BY_CHANCE / np.sqrt(min(own.shape[1] for own in outlines)))
     searches = [_SHORT] if given > _PLAIN_SCORE else [_MIDDLE, _LONG]
-    score, distance = max(_best_shift(voxels, points, sizes, search) for search in searches)
+    score, distance = max(image.best_shift(points, search) for search in searches)
     fault, needed = None, max(given, score) + gain
     if distance > _NEAR and score > max(given + gain, given / _GOOD_SHARE):
-        fault = f"it fits them better {distance:.0f} mm away"
+        fault = f"it fits them better about {distance:.0f} mm away"
     for axis in range(3):
         # A reversed array is mirrored about its middle, and a head about the structures' middle.
         for doubled_middle in (voxels.shape[axis] - 1, round(2 * points[..., axis].mean())):
             mirrored = points.copy()
             mirrored[..., axis] = doubled_middle - points[..., axis]
-            if _best_shift(voxels, mirrored, sizes, _SHORT)[0] > needed:
+            if image.best_shift(mirrored, _SHORT)[0] > needed:
                 return "it fits them better when it is flipped"
     return fault
 
@@ -126,7 +129,7 @@ def _outline(mask: Mask, shape: tuple[int, ...], affine: HostArray) -> HostArray
     """(2, points, 3): an image's voxels just inside an outline, and their partners just outside."""
     rng = np.random.default_rng(0)
     padded = np.pad(mask.array.T, 1).view(np.int8)
-    pairs = []
+    to_image, pairs = np.linalg.inv(affine), []
     for axis in range(3):
         change = np.diff(padded, axis=2 - axis)
         faces = np.flatnonzero(change != 0)
@@ -135,60 +138,67 @@ def _outline(mask: Mask, shape: tuple[int, ...], affine: HostArray) -> HostArray
         centres[:, axis] += 0.5
         centres = apply_affine(mask.affine, centres)
         direction = mask.affine[:3, axis] / np.linalg.norm(mask.affine[:3, axis])
-        inwards = _DEPTH * np.outer(change.take(faces), direction)
+        voxel = 1 / np.linalg.norm(to_image[:3, :3] @ direction)  # The image's, in this direction.
+        depth = np.clip(_DEPTH * voxel, _LEAST_DEPTH, _MOST_DEPTH)
+        inwards = depth * np.outer(change.take(faces), direction)
         pairs.append(np.stack([centres + inwards, centres - inwards]))
     places = rng.permutation(np.concatenate(pairs, axis=1), axis=1)
-    points: HostArray = np.rint(apply_affine(np.linalg.inv(affine), places))
+    points: HostArray = np.rint(apply_affine(to_image, places))
     return points[:, ((points >= 0) & (points < shape)).all(axis=(0, 2))].astype(int)
 
 
-def _in_background(voxels: HostArray, points: HostArray) -> bool:
-    sample = voxels[::4, ::4, ::4]
-    sample, values = sample[np.isfinite(sample)], voxels[*points.T]
-    if not len(sample):
-        return False
-    low, high = np.quantile(sample, [0.01, 0.99])
-    return bool(np.mean(values < low + _BACKGROUND * (high - low)) > 0.9)
+class _Scorer:
+    """An image in which outlines are scored. Their `points` are (2, structures, points, 3)."""
 
+    def __init__(self, voxels: HostArray, affine: HostArray) -> None:
+        self._shape, self._sizes = voxels.shape, voxel_sizes(affine)
+        self._voxels = voxels.ravel(order="F")
+        self._strides = np.cumprod([1, *voxels.shape[:2]])
+        sample = voxels[::4, ::4, ::4]
+        low, high = np.quantile(np.where(np.isfinite(sample), sample, 0), [0.01, 0.99])
+        self._background = low + _BACKGROUND * (high - low)
+        self._faint = _FAINT * (high - low) or 1e-30
 
-def _best_shift(
-    voxels: HostArray, points: HostArray, sizes: HostArray, search: _Search
-) -> tuple[float, float]:
-    """The highest score that the search finds, and how far away it is, in mm."""
-    few = points[:, :, : search.points]
+    def is_background(self, points: HostArray) -> bool:
+        return bool(np.mean(self._at(points @ self._strides) < self._background) > 0.9)
 
-    def best(shifts: HostArray) -> HostArray:
-        return shifts[np.argsort(-_scores(voxels, few, shifts), kind="stable")[: search.finalists]]
+    def best_shift(self, points: HostArray, search: _Search) -> tuple[float, float]:
+        """The highest score that the search finds, and how far away it is, in mm."""
 
-    starts = best(_lattice(search.step, search.reach, sizes))
-    shifts = best((starts[:, None] + _lattice(1, search.step // 2, sizes)).reshape(-1, 3))
-    scores = _scores(voxels, points, shifts)
-    return float(scores.max()), float(np.linalg.norm(shifts[scores.argmax()] * sizes))
+        def best(shifts: HostArray) -> HostArray:
+            scores = self.scores(points[:, :, : search.points], shifts)
+            return shifts[np.argsort(-scores, kind="stable")[: search.finalists]]
 
+        starts = best(self._lattice(search.step, search.reach))
+        shifts = best((starts[:, None] + self._lattice(1, search.step // 2)).reshape(-1, 3))
+        scores = self.scores(points, shifts)
+        return float(scores.max()), float(np.linalg.norm(shifts[scores.argmax()] * self._sizes))
 
-def _lattice(step: int, reach: int, sizes: HostArray) -> HostArray:
-    """Shifts in whole voxels, from a step and a reach in mm."""
-    along = np.arange(-reach, reach + 1, step)
-    axes = [np.unique(np.rint(along / size).astype(int)) for size in sizes]
-    return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 3)
+    def scores(self, points: HostArray, shifts: HostArray) -> HostArray:
+        """After each shift, by how much the outside is further from the inside's mean than that is.
 
+        It is 0 in noise or background, and under 1 at best. Off the image, it is -1.
+        """
+        low, high = np.quantile(points, [_STRAY, 1 - _STRAY], axis=(0, 1, 2))
+        within = np.flatnonzero(((low + shifts >= 0) & (high + shifts < self._shape)).all(axis=1))
+        places = (points @ self._strides)[:, :, None]
+        scores = np.full(len(shifts), -1.0)
+        for start in range(0, len(within), _SHIFTS_AT_ONCE):
+            part = within[start : start + _SHIFTS_AT_ONCE]
+            values = self._at(places + (shifts[part] @ self._strides)[:, None])
+            means = values.mean(axis=-1)  # (2, structures, shifts)
+            inside, outside = abs(values - means[0, ..., None]).mean(axis=-1)
+            contrast = (outside - inside) / (outside + inside + self._faint)
+            scores[part] = np.where(means.max(axis=0) > self._background, contrast, 0).mean(axis=0)
+        return scores
 
-def _scores(voxels: HostArray, points: HostArray, shifts: HostArray) -> HostArray:
-    """After each shift, how much further the outside is from the inside's mean than the inside is.
-
-    It is 0 in noise and 1 at best. A shift that takes the outline off the image gets -1.
-    `points` is (2, structures, points, 3), and `voxels` is in Fortran order.
-    """
-    low, high = np.quantile(points, [_STRAY, 1 - _STRAY], axis=(0, 1, 2))
-    within = np.flatnonzero(((low + shifts >= 0) & (high + shifts < voxels.shape)).all(axis=1))
-    strides = np.cumprod([1, *voxels.shape[:2]])
-    places = (points @ strides)[:, :, None]
-    scores = np.full(len(shifts), -1.0)
-    for start in range(0, len(within), _SHIFTS_AT_ONCE):
-        part = within[start : start + _SHIFTS_AT_ONCE]
-        values = voxels.ravel("F").take(places + (shifts[part] @ strides)[:, None], mode="clip")
+    def _at(self, places: HostArray) -> HostArray:
+        values: HostArray = self._voxels.take(places, mode="clip")
         values[~np.isfinite(values)] = 0
-        inside, outside = abs(values - values[0].mean(axis=-1, keepdims=True)).mean(axis=-1)
-        both = outside + inside
-        scores[part] = ((outside - inside) / np.where(both > 0, both, 1)).mean(axis=0)
-    return scores
+        return values
+
+    def _lattice(self, step: int, reach: int) -> HostArray:
+        """Shifts in whole voxels, from a step and a reach in mm."""
+        along = np.arange(-reach, reach + 1, step)
+        axes = [np.unique(np.rint(along / size).astype(int)) for size in self._sizes]
+        return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 3)
