@@ -38,10 +38,11 @@ def test_examples_in_docstrings(module):
     assert tried > failed == 0
 
 
-PUBLIC = [getattr(package, name) for package in (zg, classify) for name in package.__all__]
+EXPORTED = [getattr(package, name) for package in (zg, classify) for name in package.__all__]
+PUBLIC = [each for each in EXPORTED if inspect.isfunction(each)]
 
 
-@pytest.mark.parametrize("function", filter(inspect.isfunction, PUBLIC), ids=lambda f: f.__name__)
+@pytest.mark.parametrize("function", PUBLIC, ids=lambda f: f.__name__)
 def test_public_functions_give_their_arguments_and_an_example(function):
     for name in inspect.signature(function).parameters:
         assert re.search(rf"\b{name}\b", function.__doc__), name
