@@ -12,8 +12,6 @@ from .metrics import Metric
 
 CONFIDENCE = "confidence"
 Z = float(norm.isf(LEVEL / 2))
-WIDENING = 1.15
-"""Of Nadeau and Bengio's standard error, which alone covers 92% in simulated studies."""
 _SHARES_OF_PEOPLE = ("accuracy", "balanced_accuracy", "sensitivity", "specificity")
 
 
@@ -26,7 +24,7 @@ class Estimate(NamedTuple):
 def cross_validated_error(metric: Metric, folds: int) -> float:
     """Nadeau and Bengio's: the splits share most of their training people, and so their errors."""
     correction = 1 / len(metric.deviations) + 1 / (folds - 1)
-    return float(WIDENING * np.sqrt(correction * metric.deviations.var(ddof=1)))
+    return float(np.sqrt(correction * metric.deviations.var(ddof=1)))
 
 
 def around(value: float, error: float) -> Estimate:

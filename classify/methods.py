@@ -9,7 +9,6 @@ from zernike_gpu.reports.words import in_words
 
 from .answers import Answer
 from .cohort import Cohort
-from .intervals import WIDENING
 from .learners.base import Learner
 from .models import Model
 from .papers import PAPERS
@@ -70,11 +69,12 @@ def of_models(
 
     folds = sorted({target.folds for target in cohort.targets})
     stratified = "stratified " if _has_groups(cohort) else ""
+    widenings = [f"{learner.widening:g} for {learner.title}" for learner in learners]
     scoring = [
         f"Models were scored in {REPEATS} repeats of {stratified}{FOLDS}-fold cross-validation"
         + ("." if folds == [FOLDS] else ", with fewer folds where there were too few people."),
         "The 95% confidence intervals use the standard error of Nadeau and Bengio (2003), times "
-        f"{WIDENING}.",
+        f"{in_words(widenings)}.",
         "The main result was fixed in advance as that of the feature set with every modality, or "
         "else the first that was defined. It counted as better than chance if its whole interval "
         "was, with no adjustment for several contrasts.",

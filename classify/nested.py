@@ -43,7 +43,7 @@ class Nested:
         }
 
     def _error(self, metric: Metric) -> float:
-        return cross_validated_error(metric, self.target.folds)
+        return self.comparison.learner.widening * cross_validated_error(metric, self.target.folds)
 
     def report(self, tables: StudyTables) -> None:
         comparison = self.comparison

@@ -47,6 +47,8 @@ class Learner(ABC):
     """Which of `select`, `max_features` and `solver` it takes."""
     paper: ClassVar[str] = "paper"
     """The published protocol that runs beside it."""
+    widening: ClassVar[float] = 1.15
+    """Of Nadeau and Bengio's standard error, so that 95% of simulated studies are covered."""
     regresses: ClassVar[bool] = False
     is_calibrated: ClassVar[bool] = False
     """Whether its scores share one scale across splits, so that they can give a probability."""
