@@ -327,13 +327,21 @@ def test_a_whole_brain_at_a_third_of_a_millimetre_is_streamed(tmp_path):
     assert peak < 20e6
 
 
-@pytest.mark.parametrize("micro", ["\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "microns"])
-def test_an_nrrd_header_keeps_its_text(tmp_path, micro):
+@pytest.mark.parametrize(
+    ("micro", "encoding"),
+    [
+        ("\N{MICRO SIGN}m", "utf-8"),
+        ("\N{MICRO SIGN}m", "cp1252"),
+        ("\N{GREEK SMALL LETTER MU}m", "utf-8"),
+        ("microns", "utf-8"),
+    ],
+)
+def test_an_nrrd_header_keeps_its_text(tmp_path, micro, encoding):
     units = " ".join([f'"{micro}"'] * 3)
     header = "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 3 4\nencoding: raw\nspace: RAS\n"
     header += f"space directions: (25,0,0) (0,25,0) (0,0,25)\nspace units: {units}\n"
     header += "Segment0_Name:=amígdala\nSegment0_LabelValue:=2\n\n"
-    (tmp_path / "a.seg.nrrd").write_bytes(header.encode() + b"\2" * 24)
+    (tmp_path / "a.seg.nrrd").write_bytes(header.encode(encoding) + b"\2" * 24)
     table = extract(tmp_path / "a.seg.nrrd", regions="amígdala")
     assert table.filter(like="volume_mm3").iloc[0, 0] == pytest.approx(24 * 0.025**3)
 

@@ -214,7 +214,7 @@ def test_small_files_that_stand_for_huge_tables_are_refused(tmp_path):
     book.active["A1"], book.active["XFD1048576"] = "subject", 1
     book.save(far := io.BytesIO())
     for data, message in [
-        (gzip.compress(bytes(1 << 20)) * 4000, "unpacks to over"),
+        (gzip.compress(bytes(1 << 20)) * 100, "unpacks to over"),
         (zipped("xl/workbook.xml", bytes(40 << 20)), "unpacks to over"),
         (far.getvalue(), "1,048,576 rows and 16,384 columns"),
         (",".join(f"c{n}" for n in range(5000)) + "\n" * 100_000, "5,000 columns"),

@@ -60,7 +60,9 @@ def parse_text(
         default_names: As for `read_table`.
     """
     if b"\0" in data[:_BYTES_SEARCHED]:
-        raise FileError(f"{path}: it is not a table in text; save it as CSV in UTF-8, or as .xlsx")
+        raise FileError(
+            f"{path}: it holds NUL bytes, unlike text; save it as CSV in UTF-8, or .xlsx"
+        )
     if b"\r" in data and _LONE_RETURN.search(data):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     line_count = data.count(b"\n") + (not data.endswith(b"\n"))

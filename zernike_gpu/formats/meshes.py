@@ -32,6 +32,8 @@ from .unread import (
     FREESURFER_VALUES,
     GIFTI_VALUES,
     POINT_CLOUD,
+    SIGNATURE_BYTES,
+    Unread,
     refuse_by_content,
     refuse_by_name,
 )
@@ -43,12 +45,12 @@ LARGEST_FILE = 1 << 30
 LARGEST_COORDINATE_MM = 1e9
 SMALLEST_MESH_MM = 1e-9
 
-_SIGNATURE_BYTES = 348  # Enough to tell any format.
 _PIECE_BYTES = 1 << 18
 _FACE_COUNT = {
     ".ply": re.compile(rb"element face (\d{1,20})"),
     ".off": re.compile(rb"OFF(?:\s|#[^\n]*\n)*+\d+ +(\d{1,20})"),
 }
+_PLY_STRIPS = Unread("a PLY file of triangle strips", "open it in MeshLab, and export it again")
 _FREESURFER_TRIANGLES, _FREESURFER_QUADS = b"\xff\xff\xfe", (b"\xff\xff\xff", b"\xff\xff\xfd")
 
 
@@ -74,11 +76,12 @@ def read_mesh(path: Path) -> Mesh:
             pieces = iter(lambda: file.read(_PIECE_BYTES), b"")
             data = b"".join(islice(pieces, LARGEST_FILE // _PIECE_BYTES + 1))
         else:
-            data = file.read(_SIGNATURE_BYTES)
+            data = file.read(SIGNATURE_BYTES)
     if not data:
         raise FileError(f"{path}: the file is empty; copy or make it again")
     if max(len(data), size) > LARGEST_FILE:
         raise FileError(f"{path}: it is over {LARGEST_FILE >> 30} GiB; decimate the mesh")
+    refuse_by_content(path, data)
 
     with naming(path, kind), np.errstate(all="ignore"):  # A file may hold any numbers.
         if suffix in GIFTI_SUFFIXES:
@@ -113,7 +116,6 @@ def _check(path: Path, mesh: Mesh) -> None:
 
 def _freesurfer(path: Path, start: bytes, size: int, kind: str) -> tuple[HostArray, HostArray]:
     if not start.startswith((_FREESURFER_TRIANGLES, *_FREESURFER_QUADS)):
-        refuse_by_content(path, start)
         known = " ".join(VOLUME_SUFFIXES + MESH_SUFFIXES + SURFACE_SUFFIXES)
         raise FileError(f"{path}: its format is unknown; convert it to one of {known}")
     # A file such as lh.thickness starts as a surface of quadrilaterals does. It has three counts,
@@ -145,8 +147,21 @@ def _through_trimesh(path: Path, data: bytes, kind: str) -> tuple[HostArray, Hos
     logging.getLogger("trimesh").setLevel(logging.CRITICAL)
     suffix = suffix_of(path.name, MESH_SUFFIXES)
     file_type = suffix[1:]
+    if suffix == ".ply" and data.find(b"\nelement tristrips", 0, 1 << 16) >= 0:
+        raise _PLY_STRIPS.error(path)
     with reading(path, kind):
-        scene = trimesh.load_scene(io.BytesIO(data), file_type, process=False, skip_materials=True)
+        try:
+            scene = trimesh.load_scene(
+                io.BytesIO(data), file_type, process=False, skip_materials=True
+            )
+        except ValueError as error:
+            # trimesh takes every face of a binary PLY to have as many corners as the first.
+            if "PLY is unexpected length" not in str(error):
+                raise
+            raise FileError(
+                f"{path}: it is truncated, or mixes triangles with other polygons, which is not "
+                "read in binary PLY; export it with triangles only, or as ASCII"
+            ) from None
         mesh: Any = scene.to_mesh()
         vertices = np.asarray(mesh.vertices)
         faces = np.asarray(mesh.faces, np.int64).reshape(-1, 3)

@@ -65,10 +65,10 @@ def read_metaimage(path: Path, files: ExitStack) -> Volume:
     if not {"DimSize", "ElementDataFile"} <= header.keys():
         refuse_by_content(path, start)
         raise MalformedError("its header lacks DimSize or ElementDataFile")
-    if header.get("ElementType") not in _TYPES:
-        raise MalformedError("its header gives no known ElementType")
     if header.get("ElementNumberOfChannels", "1") != "1":
         raise FileError(f"{path}: its voxels are colours or vectors; save it with plain numbers")
+    if header.get("ElementType") not in _TYPES:
+        raise MalformedError("its header gives no known ElementType")
     if not _is_true(header.get("BinaryData", "True")):
         raise Unread("a MetaImage with its voxels as text", "save it as binary").error(path)
     shape = tuple(numbers_in(header["DimSize"].split(), int).tolist())

@@ -13,7 +13,7 @@ from zlib_ng import gzip_ng
 from zernike_gpu.errors import FileError
 from zernike_gpu.kernels.device import HostArray
 
-from .files import MalformedError, reading, suffix_of
+from .files import MalformedError, TruncatedError, reading, suffix_of
 from .unread import CIFTI, refuse_by_content
 from .voxels import Volume, open_inflated, open_raw, read_exactly
 
@@ -22,6 +22,7 @@ MGH = "an MGH image"
 
 _NIFTI1_BYTES, _NIFTI2_BYTES = 348, 540
 _CIFTI_INTENTS = range(3000, 3100)
+_UNREAD_TYPES = (1, 1536, 2048)
 _UNIT_MM = {1: 1000.0, 3: 0.001}  # By units code. Files that state no unit are in mm.
 _SILENT = logging.Logger("nibabel's header fixes", logging.CRITICAL + 1)
 
@@ -52,6 +53,11 @@ def read_nifti(path: Path, files: ExitStack) -> Volume:
     nifti = isinstance(header, nib.Nifti1Header)
     if nifti and int(header["intent_code"]) in _CIFTI_INTENTS:
         raise CIFTI.error(path)
+
+    if int(header["datatype"]) in _UNREAD_TYPES:
+        raise FileError(
+            f"{path}: its voxels are bits or 128-bit floats; save it with plain numbers"
+        )
 
     offset, end = float(header["vox_offset"]), len(header.binaryblock)
     if not isfinite(offset):
@@ -144,7 +150,11 @@ def read_mgh(path: Path, files: ExitStack) -> Volume:
     from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, header_dtype
 
     stream = open_inflated(path, files)
-    start = read_exactly(path, stream, DATA_OFFSET)
+    with reading(path, MGH):
+        start = stream.read(DATA_OFFSET)
+    if len(start) < DATA_OFFSET:
+        refuse_by_content(path, start)
+        raise TruncatedError("it ends before its first voxel")
     block = start[: header_dtype.itemsize]
     stated = np.frombuffer(block, header_dtype)[0]
     if stated["version"] % 256 != 1:  # Newer files keep an intent code in the other bytes.

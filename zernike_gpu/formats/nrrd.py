@@ -14,8 +14,8 @@ from zlib_ng import gzip_ng
 from zernike_gpu.errors import FileError
 from zernike_gpu.kernels.device import HostArray
 
-from .files import MalformedError, reading
-from .unread import refuse_several_files
+from .files import MalformedError, as_utf8, reading
+from .unread import SIGNATURE_BYTES, refuse_by_content, refuse_several_files
 from .voxels import Volume, check_shape, millimetres_in, open_raw
 
 NRRD = "an NRRD image"
@@ -45,12 +45,18 @@ def read_nrrd(path: Path, files: ExitStack) -> Volume:
     import nrrd
 
     stream = open_raw(path, files)
+    if not (start := stream.peek(SIGNATURE_BYTES)).startswith(b"NRRD"):
+        refuse_by_content(path, start)
+        raise MalformedError("it does not start with such a header")
+    # Given bytes, pynrrd drops all that is not ASCII, and reads µm as m.
     with reading(path, NRRD):
-        # Given bytes, pynrrd drops all that is not ASCII, and reads µm as m.
-        header = nrrd.read_header(line.decode("utf-8", "replace") for line in stream)
+        lines = (line if line.isascii() else as_utf8(path, line) for line in stream)
+        header = nrrd.read_header(map(bytes.decode, lines))
     for required in ("sizes", "type", "encoding"):
         if required not in header:
             raise MalformedError(f"its header gives no {required}")
+    if header["type"] == "block" or any("color" in kind for kind in header.get("kinds", ())):
+        raise FileError(f"{path}: its voxels are colours or records; save it with plain numbers")
     sizes = header["sizes"].tolist()
     affine, spatial = _affine(path, header)
     layers = 1

@@ -22,6 +22,9 @@ class Unread(NamedTuple):
         return FileError(f"{path}: {self.cause()}")
 
 
+SIGNATURE_BYTES = 348
+"""So many of a file's first bytes are enough for `refuse_by_content`."""
+
 _BY_SLICER = "open it in 3D Slicer, and save it as NIfTI"
 _BY_MESHLAB = "open it in MeshLab or Blender, and export it as PLY"
 _BY_PARAVIEW = "open it in ParaView, apply Extract Surface, and save it as PLY"
@@ -38,6 +41,11 @@ POINT_CLOUD = Unread(
 VTK_GRID = Unread("a VTK grid of solid cells", _BY_PARAVIEW)
 VTK_IMAGE = Unread("a VTK image (structured points)", _BY_SLICER)
 FREESURFER_VALUES = Unread("a FreeSurfer file of values on a surface", _GIVE_SURFACE)
+_OBJECT_MAP = Unread("an Analyze object map", "save it from Analyze as an image of labels")
+_OBJECT_MAP_VERSIONS = (880102, 880801, 890102, 900302, 910402, 910926, 20050829)
+_LFS_POINTER = Unread("a Git LFS pointer to the real file", "fetch that with `git lfs pull`")
+_ANNEX_POINTER = Unread("a git-annex pointer to the real file", "fetch that with `datalad get`")
+_TEXT_SURFACE = Unread("a FreeSurfer surface as text", "convert it with `mris_convert IN OUT.gii`")
 _DICOM = Unread(
     "a DICOM file",
     "convert a series with `dcm2niix FOLDER`, or a segmentation with dcmqi's `segimage2itkimage`",
@@ -86,6 +94,10 @@ _BY_SIGNATURE = [  # The place of a format's first bytes, and what they are.
     (0, b"mrtrix image", _MRTRIX),
     (0, b"II*\0", _TIFF),
     (0, b"MM\0*", _TIFF),
+    (0, b"#!ascii version", _TEXT_SURFACE),
+    (0, b"version https://git-lfs", _LFS_POINTER),
+    (0, b"/annex/objects/", _ANNEX_POINTER),
+    *((0, version.to_bytes(4, "big"), _OBJECT_MAP) for version in _OBJECT_MAP_VERSIONS),
 ]
 _SUFFIX_BY_SIGNATURE = [
     (344, b"n+1\0", ".nii"),
@@ -95,6 +107,7 @@ _SUFFIX_BY_SIGNATURE = [
     (0, b"CDF\x01", ".mnc"),
     (0, b"# vtk DataFile", ".vtk"),
 ]
+_VTK_XML = re.compile(rb'<VTKFile [^>]*?\btype="(\w+)"')
 
 
 def unread_format(name: str) -> str | None:
@@ -122,7 +135,16 @@ def refuse_by_content(path: Path, start: bytes) -> None:
             raise unread.error(path)
     for place, signature, suffix in _SUFFIX_BY_SIGNATURE:
         if start.startswith(signature, place) and suffix != suffix_of(path.name):
-            raise FileError(f"{path}: it holds a {suffix} file; end its name with {suffix}")
+            raise _misnamed(path, suffix)
+    if found := _VTK_XML.search(start, 0, SIGNATURE_BYTES):
+        if found[1] != b"PolyData":
+            raise (VTK_IMAGE if found[1] == b"ImageData" else VTK_GRID).error(path)
+        if suffix_of(path.name) != ".vtp":
+            raise _misnamed(path, ".vtp")
+
+
+def _misnamed(path: Path, suffix: str) -> FileError:
+    return FileError(f"{path}: it holds a {suffix} file; end its name with {suffix}")
 
 
 def refuse_several_files(path: Path, data_file: str) -> None:

@@ -45,7 +45,8 @@ def open_volume(path: Path) -> Iterator[Volume]:
             volume = read(path, files)
         check_shape(path, volume.shape, volume.layers)
         if volume.dtype.kind not in "uif" or volume.dtype.itemsize > 8:
-            raise FileError(f"{path}: its voxels are {volume.dtype}; save it with plain numbers")
+            kind_of_voxel = "colours" if volume.dtype.names else volume.dtype
+            raise FileError(f"{path}: its voxels are {kind_of_voxel}; save it with plain numbers")
         _check_lengths(volume)
         volume.affine = checked_affine(volume.affine)
         yield volume

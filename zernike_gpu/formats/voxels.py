@@ -15,10 +15,12 @@ from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.shapes.mask import MOST_VOXELS
 
 from .files import MalformedError, TruncatedError, reading
+from .unread import FREESURFER_VALUES
 
 LONGEST_SIDE = 32_767
 _MOST_PADDING = 1 << 28  # Bytes before or after the voxels.
 _CHUNK = 1 << 18  # Bytes: this stays in a core's cache.
+_FEWEST_VERTICES = 642  # In fsaverage3. FreeSurfer saves values on a surface as one row of voxels.
 _IMAGE = "an image"
 _UNIT_MM = {
     "m": 1e3,
@@ -91,6 +93,8 @@ class Volume:
 
 def check_shape(path: Path, shape: Sequence[int], layers: int = 1) -> None:
     """Refuse the image at `path` if its `shape`, with its `layers`, is not 3-D or is too large."""
+    if tuple(shape[1:3]) == (1, 1) and shape[0] >= _FEWEST_VERTICES:
+        raise FREESURFER_VALUES.error(path)
     sides = (*shape, layers)
     if min(sides) < 1 or max(sides) > LONGEST_SIDE or prod(sides) > MOST_VOXELS:
         raise FileError(
