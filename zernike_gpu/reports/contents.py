@@ -26,7 +26,7 @@ _MOST = {
     "selected": MOST_SELECTED,
 }
 _FEATURES_TABLED = 10
-_OF_PAPERS = ["accuracy", "sensitivity", "specificity", "auc"]
+_OF_PAPERS = ["auc", "accuracy", "sensitivity", "specificity"]
 
 
 class Picture(NamedTuple):

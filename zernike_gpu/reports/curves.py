@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from .page import COLOURS
 from .panels import DOT, GUIDE, Look, Panel, Scale, grid
-from .view import Series, StudyView, series_in
+from .view import CONFOUNDS, Series, StudyView, series_in
 
 MOST_CURVES = 10
 _DASHES = ("-", "--", ":", "-.")
@@ -17,9 +17,9 @@ def _unit_scale(label: str) -> Scale:
 
 def _look(view: StudyView, series: Series) -> Look:
     """The same in every figure: a colour for each set, and a dash for each model."""
-    if series.feature_set == "confounds":
+    if series.feature_set == CONFOUNDS:
         return {"color": COLOURS[-1], "linestyle": ":"}
-    names = [name for name in view.set_names if name != "confounds"]
+    names = [name for name in view.set_names if name != CONFOUNDS]
     lap, colour = divmod(names.index(series.feature_set), len(COLOURS) - 1)
     model = view.models.index(series.model) if series.model in view.models else 0
     return {"color": COLOURS[colour], "linestyle": _DASHES[(model + lap) % len(_DASHES)]}
@@ -41,7 +41,7 @@ def roc(view: StudyView) -> Figure | None:
             if series != headline
             and (
                 series.model == headline.model
-                or series.feature_set in (headline.feature_set, "confounds")
+                or series.feature_set in (headline.feature_set, CONFOUNDS)
             )
         ]
         shown.append([headline, *others][:MOST_CURVES])

@@ -1,5 +1,7 @@
 """Figures of each feature's own effect: the volcano, and the map over a descriptor's (n, l)."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
@@ -16,6 +18,7 @@ from .panels import DOT, GREY, GUIDE, KEY_SIZE, Look, Panel, Scale, fitted, grid
 from .view import MOST_PANELS, StudyView
 
 _CELL = np.array([[-1, -0.5], [1, -0.5], [1, 0.5], [-1, 0.5]])  # n - l is even, so no gap is left.
+_AFTER_REGION = re.compile(r", (?!\d)")
 _SHADES = 21  # Matplotlib would turn a colour bar of many more into pixels.
 _LEADER, _LABEL_LINE = 0.2, 0.125  # In inches.
 
@@ -94,7 +97,7 @@ def volcano(view: StudyView) -> Figure | None:
     rows = rows.assign(height=-np.log10(rows.p.clip(1e-300)))
     reach, top = 1.08 * _reach(view, rows), 1.05 * max(2, rows.height.max())
     x = Scale.between(_effect_label(view), -reach, reach)
-    y = Scale.between("−log₁₀ p", -0.02 * top, top)
+    y = Scale.between("−log10 p", -0.02 * top, top)
     by_contrast = {str(name): own for name, own in rows.groupby("contrast", sort=False)}
 
     is_alone = len(by_contrast) == 1
@@ -128,7 +131,7 @@ def _label(name: str, is_alone: bool) -> list[str]:
     """Its lines. Among several panels, a region goes above its quantity."""
     if is_alone:
         return [fitted(name, 3, KEY_SIZE)]
-    return [fitted(line, 1.25, KEY_SIZE) for line in name.split(", ", 1)]
+    return [fitted(line, 1.25, KEY_SIZE) for line in _AFTER_REGION.split(name, 1)]
 
 
 def _label_points(

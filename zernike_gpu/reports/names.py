@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from zernike_gpu.core.columns import Column
 
-_ACRONYMS = "auc cdr csf dost dqda fdg gfb glcm icv lbp log mae mmse pet roi suvr svm"
+_ACRONYMS = "auc cdr csf dost dqda fdg gfb glcm icv lbp mmse pet roi suvr svm"
 _SPELLINGS = {word: word.upper() for word in _ACRONYMS.split()} | {"log": "LoG", "pib": "PiB"}
 _QUANTITIES = {"volume_mm3": "volume", "icv_share": "share of ICV", "icv_mm3": "ICV"}
 _METRICS = {
@@ -45,11 +45,13 @@ def feature_name(name: str, columns: Mapping[str, Column]) -> str:
         quantity = f"{_tracer(column.modality)} {_words(column.quantity)}"
     else:
         quantity = _QUANTITIES.get(column.quantity) or _words(column.quantity)
-    return f"{region_name(column.region)}, {quantity}" if column.region else _capitalised(quantity)
+    region = region_name(column.region)
+    return f"{region}, {quantity}" if region else _capitalised(quantity)
 
 
-def region_name(region: str) -> str:
-    return _capitalised(_words(region))
+def region_name(region: str | None) -> str:
+    """That of a lone mask or mesh, "roi", says nothing and is empty."""
+    return "" if region in (None, "roi") else _capitalised(_words(region or ""))
 
 
 def _tracer(modality: str) -> str:
@@ -83,7 +85,7 @@ def set_headings(names: Iterable[str], columns: Mapping[str, Column]) -> dict[st
 
 
 def model_name(name: str) -> str:
-    return _capitalised(_words(name))
+    return _words(name)
 
 
 def metric_name(name: str) -> str:

@@ -19,6 +19,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 _STYLE: dict[str, Any] = {
     "text.parse_math": False,  # A name may hold dollar signs. Log axes need their own labels.
     "font.size": 8,
+    "font.family": ["sans-serif", "DejaVu Sans"],  # The second has letters that Arial lacks.
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
     "axes.titlesize": 9,
     "axes.linewidth": 0.6,
@@ -66,13 +67,6 @@ def svg(figure: Figure) -> str:
     with house_style():
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()
-
-
-def pdf(figure: Figure) -> bytes:
-    data = io.BytesIO()
-    with house_style():
-        figure.savefig(data, format="pdf", metadata={"CreationDate": None, "Creator": None})
-    return data.getvalue()
 
 
 def data_uri(content: str | bytes, media_type: str = "image/svg+xml") -> str:

@@ -14,7 +14,6 @@ from .view import StudyView
 MOST_DOTS = 500
 """Of one group. More would hide each other, and swell the file."""
 _POINT: Look = DOT | {"markersize": 2.8, "markeredgewidth": 0, "alpha": 0.6}
-_GOLDEN = (5**0.5 - 1) / 2  # Its multiples spread evenly, with no random draw.
 
 
 def _scores(view: StudyView, contrast: str) -> pd.DataFrame:
@@ -42,7 +41,7 @@ def by_group(view: StudyView) -> Figure | None:
             Panel(view.title(contrast), Scale("True group", (-0.5, 1.5), across), y),
             Panel("", Scale("Predicted", (-0.5, 1.5), across), Scale.rows(names, "True group")),
         ]
-    figure, axes = grid(panels, widest=1.9, columns=4 if is_crowded else 2)
+    figure, axes = grid(panels, widest=1.9, columns=4 if is_crowded else 2, beside=0.1)
     for rows, dots, matrix in zip(scores, axes[::2], axes[1::2]):
         matrix.spines[:].set_visible(False)
         matrix.tick_params(length=0)
@@ -55,8 +54,8 @@ def by_group(view: StudyView) -> Figure | None:
 
 def _draw_scores(panel: Axes, group: int, rows: pd.DataFrame) -> None:
     scores = _thinned(rows).score.to_numpy()
-    jitter = (np.arange(len(scores)) * _GOLDEN + 0.5) % 1 - 0.5
-    panel.plot(group + 0.5 * jitter, scores, **_POINT, color=COLOURS[group])
+    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(scores))
+    panel.plot(group + jitter, scores, **_POINT, color=COLOURS[group])
     low, median, high = np.percentile(rows.score, [25, 50, 75])
     box = Rectangle((group - 0.32, low), 0.64, high - low, fill=False, linewidth=0.7, zorder=3)
     panel.add_artist(box)

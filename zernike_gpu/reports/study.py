@@ -43,12 +43,14 @@ def build(study: Study) -> Report:
     # Matplotlib takes 0.4 s to load, which a study that writes no folder is spared.
     from .contents import Picture, page_of
     from .figures import draw
-    from .page import data_uri, pdf, svg
+    from .page import data_uri, svg
+    from .pdfs import pdfs
 
     view = StudyView(study)
-    files, pictures = {}, {}
-    for name, figure in draw(view).items():
+    figures, files, pictures = draw(view), {}, {}
+    for name, figure in figures.items():
         files[f"figures/{name}.svg"] = drawn = svg(figure).encode()
-        files[f"figures/{name}.pdf"] = pdf(figure)
         pictures[name] = Picture(data_uri(drawn), figure.get_figwidth())
+    for name, content in zip(figures, pdfs(list(figures.values()))):
+        files[f"figures/{name}.pdf"] = content
     return Report(page_of(view, pictures), files)

@@ -28,7 +28,8 @@ def summarise(study: Study) -> str:
         title = "The features with the smallest p"
         table = tables.strongest(view, _FEATURES_SHOWN, with_plain=False)
     else:
-        title = "Results, with 95% confidence intervals"
+        is_optimistic = view.protocol == "training"
+        title = "Optimistic figures" if is_optimistic else "Results, with 95% confidence intervals"
         table = tables.results(view, view.protocol, tables.main_metrics(view))
     answers = answers_text(study.about["answers"])
     return f"{answers}\n\n{title}:\n{_aligned(table)}" if table else answers

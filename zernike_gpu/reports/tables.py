@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from .names import group_names, metric_name, model_name
+from .names import group_names, metric_name
 from .view import HOLDOUT, Series, StudyView
 from .words import NOTHING, PERCENTAGES, estimate_text, p_text, with_minus
 
@@ -94,7 +94,9 @@ def results(view: StudyView, protocol: str, metrics: Sequence[str] = ()) -> Tabl
             tests[heading] = own.set_index(keys).p.to_dict()
 
     is_result = protocol == view.protocol
-    table = Table(["Features", *(["People"] if is_result else []), *headings, *tests])
+    # The p values follow the metric that they test.
+    first = ["Features", "People"] if is_result else ["Features"]
+    table = Table([*first, *headings[:1], *tests, *headings[1:]])
     for key, cells in estimates.items():
         contrast, series = key[0], Series(*key[1:])
         if protocol in (view.protocol, HOLDOUT):
@@ -104,7 +106,8 @@ def results(view: StudyView, protocol: str, metrics: Sequence[str] = ()) -> Tabl
             name, style = view.set_names[series.feature_set], ""
         sizes = [people[contrast, series.feature_set]] if is_result else []
         p_values = [p_text(own[key]) if key in own else NOTHING for own in tests.values()]
-        table.rows.append(Row(view.title(contrast), [name, *sizes, *cells, *p_values], style))
+        line = [name, *sizes, *cells[:1], *p_values, *cells[1:]]
+        table.rows.append(Row(view.title(contrast), line, style))
     return table
 
 
@@ -120,11 +123,13 @@ def differences(view: StudyView, protocol: str, of_models: bool = False) -> Tabl
     headings, estimates = _estimates(rows, keys, main_metrics(view), sign="+")
     table = Table(["Features", "Compared with", *headings])
     for (contrast, feature_set, model, baseline), cells in estimates.items():
-        other_models = {f"{each}:{feature_set}": model_name(each) for each in view.models}
+        other_models = {f"{each}:{feature_set}": Series(feature_set, each) for each in view.models}
         if of_models == (baseline in other_models):
-            name = view.series_name(Series(feature_set, model))
-            other = other_models.get(baseline) or view.set_names.get(baseline, baseline)
-            table.rows.append(Row(view.title(contrast), [name, other, *cells]))
+            own = Series(feature_set, model)
+            other = other_models.get(baseline) or Series(baseline, model)
+            table.rows.append(
+                Row(view.title(contrast), [view.series_name(own), view.series_name(other), *cells])
+            )
     return table
 
 

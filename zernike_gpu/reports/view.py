@@ -12,6 +12,8 @@ from . import names
 MOST_PANELS = 12
 """Contrasts in one figure."""
 NESTED, HOLDOUT = "nested", "holdout"
+CONFOUNDS = "confounds"
+"""The feature set of the baseline."""
 _INSEPARABLE = "cannot be told apart"
 
 
@@ -84,7 +86,7 @@ class StudyView:
     @cached_property
     def models(self) -> list[str]:
         """The baseline of the confounds has a model of its own, which does not count."""
-        return list(self.results.model[self.results.feature_set != "confounds"].unique())
+        return list(self.results.model[self.results.feature_set != CONFOUNDS].unique())
 
     @cached_property
     def tests(self) -> pd.DataFrame:
@@ -111,7 +113,9 @@ class StudyView:
     def series_name(self, series: Series) -> str:
         """It names the model only where there are several."""
         name = self.set_names[series.feature_set]
-        return f"{name}, {names.model_name(series.model)}" if len(self.models) > 1 else name
+        if len(self.models) < 2 or series.feature_set == CONFOUNDS:
+            return name
+        return f"{name}, {names.model_name(series.model)}"
 
     def feature_name(self, name: str) -> str:
         return names.feature_name(name, self.study.columns)
