@@ -7,7 +7,7 @@ from .page import COLOURS
 from .panels import DOT, GUIDE, Look, Panel, Scale, grid
 from .view import CONFOUNDS, Series, StudyView, series_in
 
-MOST_CURVES = 10
+MOST_CURVES = 12
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -19,10 +19,15 @@ def _look(view: StudyView, series: Series) -> Look:
     """The same in every figure: a colour for each set, and a dash for each model."""
     if series.feature_set == CONFOUNDS:
         return {"color": COLOURS[-1], "linestyle": ":"}
-    names = [name for name in view.set_names if name != CONFOUNDS]
+    headline = view.headline(view.contrasts[0]).feature_set
+    names = [headline, *(name for name in view.set_names if name not in (headline, CONFOUNDS))]
     lap, colour = divmod(names.index(series.feature_set), len(COLOURS) - 1)
     model = view.models.index(series.model) if series.model in view.models else 0
-    return {"color": COLOURS[colour], "linestyle": _DASHES[(model + lap) % len(_DASHES)]}
+    return {
+        "color": COLOURS[colour],
+        "linestyle": _DASHES[(model + lap) % len(_DASHES)],
+        "linewidth": 1.7 if series.feature_set == headline and model == 0 else 1,
+    }
 
 
 def roc(view: StudyView) -> Figure | None:

@@ -18,9 +18,9 @@ from .panels import DOT, GREY, GUIDE, KEY_SIZE, Look, Panel, Scale, fitted, grid
 from .view import MOST_PANELS, StudyView
 
 _CELL = np.array([[-1, -0.5], [1, -0.5], [1, 0.5], [-1, 0.5]])  # n - l is even, so no gap is left.
-_AFTER_REGION = re.compile(r", (?!\d)")
+_AFTER_REGION = re.compile(r"(?<=,) (?!\d)")
 _SHADES = 21  # Matplotlib would turn a colour bar of many more into pixels.
-_LEADER, _LABEL_LINE = 0.2, 0.125  # In inches.
+_LEADER, _LABEL_LINE, _LABEL_GAP = 0.2, 0.115, 0.06  # In inches.
 
 
 def _effects(view: StudyView) -> pd.DataFrame:
@@ -140,7 +140,7 @@ def _label_points(
     """In a column beside the panel, where they hide nothing. The highest point comes first."""
     (left, right), (bottom, top) = panel.get_xlim(), panel.get_ylim()
     width, height = _size(figure, panel)
-    pitch = (_LABEL_LINE * max(map(len, labels)) + 0.02) * (top - bottom) / height
+    pitch = (_LABEL_LINE * max(map(len, labels)) + _LABEL_GAP) * (top - bottom) / height
     # Each is level with its point, unless it must move down for those above, or up for those below.
     steps = pitch * np.arange(len(points))
     levels = np.minimum.accumulate(np.minimum(points.height, top - pitch / 2) + steps) - steps

@@ -15,6 +15,7 @@ _METRICS = {
     "mae": "Mean absolute error",
     "brier": "Brier score",
 }
+_MOST_MODALITIES_NAMED = 3
 _CODE = re.compile(r"[a-z][a-z0-9_]*")
 _COMPONENT = re.compile(r"(.+) PC(\d+)")
 _NUMBERS = re.compile(r"[\d.+-]+")
@@ -51,7 +52,7 @@ def feature_name(name: str, columns: Mapping[str, Column]) -> str:
 
 def region_name(region: str | None) -> str:
     """That of a lone mask or mesh, "roi", says nothing and is empty."""
-    return "" if region in (None, "roi") else _capitalised(_words(region or ""))
+    return _capitalised(_words(region)) if region and region != "roi" else ""
 
 
 def _tracer(modality: str) -> str:
@@ -79,7 +80,16 @@ def set_headings(names: Iterable[str], columns: Mapping[str, Column]) -> dict[st
     >>> set_headings(["shape", "volume", "raw_volume"], {})
     {'shape': 'Shape', 'volume': 'volume', 'raw_volume': 'raw_volume'}
     """
-    headings = {name: _capitalised(set_name(name, columns)) for name in names}
+    every = {column.modality for column in columns.values() if column.role == "feature"}
+    headings = {}
+    for name in names:
+        parts = set(name.replace("raw_volume", "volume").split("+"))
+        if parts == every and len(parts) > _MOST_MODALITIES_NAMED:
+            headings[name] = "All modalities"
+        elif all(map(_CODE.fullmatch, parts)):
+            headings[name] = _capitalised(set_name(name, columns))
+        else:
+            headings[name] = name
     uses = Counter(headings.values())
     return {name: heading if uses[heading] == 1 else name for name, heading in headings.items()}
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from .page import COLOURS
-from .panels import DOT, GUIDE, Look, Panel, Scale, fitted, grid
+from .panels import DOT, GUIDE, KEY_SIZE, Look, Panel, Scale, fitted, grid
 from .view import StudyView
 
 MOST_DOTS = 500
@@ -69,9 +69,10 @@ def _draw_calls(panel: Axes, group: int, rows: pd.DataFrame) -> None:
         share = count / len(rows)
         colour = colormaps["Blues"](0.05 + 0.8 * share)
         panel.add_artist(Rectangle((called - 0.5, group - 0.5), 1, 1, fc=colour, ec="white"))
-        people = f"{count:,.1f}".removesuffix(".0")
+        people = f"{count:,.0f}" if count >= 1000 else f"{count:.1f}".removesuffix(".0")
         ink = "white" if share > 0.6 else "black"
-        panel.text(called, group, f"{share:.0%}\n({people})", ha="center", va="center", color=ink)
+        text = f"{share:.0%}\n({people})"
+        panel.text(called, group, text, ha="center", va="center", color=ink, size=KEY_SIZE)
 
 
 def predictions(view: StudyView) -> Figure | None:
