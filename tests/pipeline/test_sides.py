@@ -169,6 +169,35 @@ def test_reconstruct_and_qc_on_a_pair(tmp_path):
     assert "data:image" in (tmp_path / "qc.html").read_text()
 
 
+def test_texture_of_a_pair_is_that_of_one_file_with_both_sides(tmp_path):
+    x, y, z = np.indices((72, 40, 40))
+    sides = {
+        side: ((x - middle) / 9) ** 2 + ((y - 20) / 13) ** 2 + ((z - 20) / 9) ** 2 < 1
+        for side, middle in {"L": 18, "R": 54}.items()
+    }
+    both = (sides["L"] + 2 * sides["R"]).astype(np.uint8)
+    t1 = np.random.default_rng(0).normal(100 - 40 * (both > 0), 5).astype(np.float32)
+    anat = tmp_path / "bids/sub-1/anat"
+    path = save(anat / "sub-1_desc-preproc_T1w.nii", t1, np.eye(4))
+    for side, inside in sides.items():
+        name = f"sub-1_hemi-{side}_space-cropT1w_desc-"
+        save(anat / f"{name}subfields_dseg.nii", inside.astype(np.uint8), np.eye(4))
+        write(anat / f"{name}preproc_T1w.nii", "not read")
+    save(tmp_path / "both.nii", both, np.eye(4))
+    write(tmp_path / "m.csv", f"subject,segmentation,t1\ns,both.nii,{path}\n")
+    with pytest.warns(UserWarning, match="raw texture features are empty"):
+        pair = extract(tmp_path / "bids", features="texture")
+    with pytest.warns(UserWarning, match="raw texture features are empty"):
+        one = extract(
+            tmp_path / "m.csv",
+            features="texture",
+            regions=["left_hippocampus=1", "right_hippocampus=2"],
+        )
+    pair, one = (table.filter(like="_texture_").dropna(axis=1) for table in (pair, one))
+    assert pair.shape == (1, 2 * 116)
+    assert pair.equals(one)
+
+
 def test_a_fault_in_one_side_names_that_file(tmp_path):
     save(tmp_path / "a_L.nii", brain(0, [1]))
     save(tmp_path / "a_R.nii", brain(0, [1, 2]))

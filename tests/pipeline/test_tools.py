@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import zernike_gpu as zg
+from zernike_gpu.layouts.folders import find_scans
+from zernike_gpu.layouts.images import find_t1
+from zernike_gpu.layouts.names import Wanted
 
 from ..support.studies import brain, extract, freesurfer_subject, save
 from .test_layouts import failures_of, volume
@@ -52,10 +55,6 @@ def test_the_ids_of_adni_oasis_and_bids_name_their_person(tmp_path):
     ("folder", "visit"), [("sub-01_T1w", "sub-01"), ("sub-01_ses-b_run-1_T1w", "sub-01/ses-b")]
 )
 def test_a_scan_folder_named_after_its_t1_finds_its_bids_folder(tmp_path, folder, visit):
-    from zernike_gpu.layouts.folders import find_scans
-    from zernike_gpu.layouts.images import find_t1
-    from zernike_gpu.layouts.names import Wanted
-
     write(t1 := tmp_path / visit / "anat" / f"{folder}.nii.gz")
     subjects = freesurfer_subject(tmp_path / "derivatives/freesurfer" / folder).parent
     (scan,) = find_scans([subjects], Wanted())
@@ -234,7 +233,7 @@ def test_specks_lesions_and_structures_in_many_parts_are_no_dust(tmp_path):
         x, y, z = 9 + 8 * np.array(corner)
         voxels[x : x + 3, y : y + 3, z] = 53
     path = save(tmp_path / "a_aseg.nii", voxels)
-    row = extract(path, regions=["hippocampus", "wm_hypointensities_77"]).iloc[0]
+    row = extract(path, regions=["hippocampus", "wm_hypointensities"]).iloc[0]
     assert row.left_hippocampus_qc_pieces > 100
     assert row.right_hippocampus_qc_pieces == 64
-    assert row.wm_hypointensities_77_qc_pieces > 300
+    assert row.wm_hypointensities_qc_pieces > 300

@@ -25,6 +25,7 @@ from zernike_gpu.core.regions import (
     parse_regions,
     resolve,
     split_side,
+    unknown_region,
     with_side,
 )
 from zernike_gpu.core.scan import Part, Scan
@@ -249,6 +250,9 @@ def _read_structures(scan: Scan, options: RegionOptions) -> list[Segmentation]:
     """Each file is one of FreeSurfer's labels, and only those that are asked for are read."""
     files = {part.structure: part for part in scan.parts if part.structure}
     atlas = freesurfer_atlas()
+    for request in options.regions:
+        if not request.terms and request.name not in (ALL, ROI) and not atlas.find(request.name):
+            raise unknown_region(request.name, atlas)
     regions = resolve(options.regions or [HIPPOCAMPUS], atlas, list(files))
     if not options.regions and not any(region.labels[0] in files for region in regions):
         regions = resolve([Request(ALL)], atlas, list(files))
@@ -287,7 +291,8 @@ def _read_file(file: Part, options: RegionOptions) -> Segmentation:
     volume, labels, atlas, regions = choose_regions(
         file, options.regions, options.given_atlas(), options.threshold
     )
-    shapes, dust = [], {}
+    shapes: list[RegionShape] = []
+    dust = {}
     for region in regions:
         mask = labels.crop(region.labels)
         if mask and (pieces := _pieces_of_dust(region.name, mask)):

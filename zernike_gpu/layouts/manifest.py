@@ -48,7 +48,7 @@ def read_manifest(path: Path, scan_at: Callable[[Path], Scan]) -> Iterator[Scan]
 
     table = read_table(path, (*ID_COLUMNS, "segmentation", *_SIDE_COLUMNS.values()))
     subject = table.require(*ID_COLUMNS)
-    by_side = {side: found for side, name in _SIDE_COLUMNS.items() if (found := table.find(name))}
+    by_side = {side: own for side, name in _SIDE_COLUMNS.items() if (own := table.find(name))}
     segmentation = table.find("segmentation") if by_side else table.require("segmentation")
     session, visit = table.find(*SESSION_COLUMNS), table.find(*VISIT_COLUMNS)
     person, icv = _person_column(table), table.find("icv_mm3")
@@ -64,7 +64,7 @@ def read_manifest(path: Path, scan_at: Callable[[Path], Scan]) -> Iterator[Scan]
     sessions, visits = cells_of(table, session), cells_of(table, visit)
     files_by_side = {side: cells_of(table, column) for side, column in by_side.items()}
     people, streams = cells_of(table, person), cells_of(table, stream)
-    person_of = {name: own for name, own in zip(subjects, people) if own}
+    person_of = {name: who for name, who in zip(subjects, people) if who}
     volumes = table.numbers(icv) if icv else None
 
     for row, name in enumerate(subjects):

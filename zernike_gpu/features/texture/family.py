@@ -115,10 +115,12 @@ class Texture(Family[TextureFiles | None, Patches]):
         t1 = Coronal(files.t1, voxels, affine, self._blur)
         by_hand = _centres(scan, files, masks)
         corners, notes = place(t1, masks, by_hand)
-        labels = read_outlined(segmentation)
-        if files.checked and (
-            fault := misalignment(voxels, affine, outlined(labels, segmentation.atlas))
-        ):
+        outlines, ventricles = [], None
+        for file in segmentation.parts or [segmentation]:
+            labels = read_outlined(file)
+            outlines += outlined(labels, file.atlas)
+            ventricles = ventricles or labels.crop(ventricles_in(file.atlas))
+        if files.checked and (fault := misalignment(voxels, affine, outlines)):
             raise FileError(
                 f"{files.t1}: it is out of register with the labels: {fault}; give the T1 that "
                 "was segmented, or register the two. If the labels follow no edge in the T1, "
@@ -133,7 +135,7 @@ class Texture(Family[TextureFiles | None, Patches]):
                 regions[name] = patches
             else:
                 notes.append(left_empty(name, "the T1 has NaN or infinity in a patch"))
-        csf = measure_csf(t1, labels.crop(ventricles_in(segmentation.atlas)), files.csf)
+        csf = measure_csf(t1, ventricles, files.csf)
         if isinstance(csf, str):
             notes.append(f"the raw texture features are empty: {csf}")
             return Patches(regions, None, notes, t1.stored.voxel_size)
