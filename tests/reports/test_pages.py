@@ -218,7 +218,8 @@ def test_constant_features_still_get_a_report(run):
 
 def test_a_page_stays_small_with_many_left_out_and_tables_every_contrast():
     unlabelled = pd.DataFrame({"subject": [f"x{i}" for i in range(5000)]})
-    study = run_stats(pd.concat([cohort(list("ABCDEF"), size=10), unlabelled]), "group")
+    labelled = cohort(list("ABCDEF"), size=10).drop(columns="age")
+    study = run_stats(pd.concat([labelled, unlabelled]), "group")
     page = words(page_of(StudyView(study), {}))
     assert "no group: 5,000" in page
     assert re.search(r"5,000 (x\d+, ){199}x\d+ and 4,800 more", page)

@@ -103,5 +103,5 @@ def accuracy_by_c(view: StudyView, protocol: str) -> Figure | None:
     for (contrast, name), own in rows.groupby(["contrast", "feature_set"], sort=False):
         best: Look = {"marker": "o", "markersize": 3.5, "markevery": [own.chosen.argmax()]}
         points = own.power.to_numpy(), 100 * own.accuracy.to_numpy()
-        axes[view.drawn.index(contrast)].plot(*points, **looks[name], **best)
+        axes[view.drawn.index(str(contrast))].plot(*points, **looks[str(name)], **best)
     return figure

@@ -14,7 +14,7 @@ from zernike_gpu.core.study import LEVEL
 
 from .names import region_name
 from .page import COLOURS
-from .panels import DOT, GREY, GUIDE, KEY_SIZE, Look, Panel, Scale, fitted, grid, text_width
+from .panels import DOT, GREY, GUIDE, KEY_SIZE, Key, Look, Panel, Scale, fitted, grid, text_width
 from .view import MOST_PANELS, StudyView
 
 _CELL = np.array([[-1, -0.5], [1, -0.5], [1, 0.5], [-1, 0.5]])  # n - l is even, so no gap is left.
@@ -27,7 +27,7 @@ def _effects(view: StudyView) -> pd.DataFrame:
     """An effect that may be all a confound's is not drawn."""
     rows = view.tests if view.study.command == "stats" else view.rows("effects")
     rows = rows[rows.contrast.isin(view.drawn) & ~rows.contrast.isin(view.inseparable)]
-    return rows[np.isfinite(rows.effect_size)]
+    return rows[rows.effect_size.abs() < np.inf]
 
 
 def _reach(view: StudyView, rows: pd.DataFrame) -> float:
@@ -105,7 +105,7 @@ def volcano(view: StudyView) -> Figure | None:
     labels = [[_label(view.feature_name(name), is_alone) for name in own.feature] for own in tops]
     widest = max(text_width(line, KEY_SIZE) for own in labels for label in own for line in label)
     dot: Look = DOT | {"markersize": 3.2, "markeredgewidth": 0}
-    key = [
+    key: Key = [
         (f"q ≥ {LEVEL}", dot | {"color": GREY}),
         (f"q < {LEVEL}", dot | {"color": COLOURS[0]}),
     ]
@@ -149,5 +149,6 @@ def _label_points(
     leaders = []
     for point, level, lines in zip(points[["effect_size", "height"]].to_numpy(), levels, labels):
         panel.text(start, level, "\n".join(lines), va="center", size=KEY_SIZE)
-        leaders.append([point, (right, point[1]), (right + 0.85 * (start - right), level)])
+        end = right + 0.85 * (start - right), level
+        leaders.append(np.array([point, (right, point[1]), end]))
     panel.add_collection(LineCollection(leaders, color=GREY, lw=0.4, clip_on=False, zorder=1))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fontTools import subset
+from fontTools import subset  # type: ignore[import-untyped]
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 from matplotlib.text import Text
@@ -37,7 +37,7 @@ def _use_small_fonts(figures: Sequence[Figure], folder: Path) -> None:
         for text in figure.findobj(Text):
             # Other scripts may need the font's rules for joining letters, or a second font.
             if _LATIN.fullmatch(letters := text.get_text().replace("\n", "")):
-                path = findfont(text.get_fontproperties())
+                path: str = findfont(text.get_fontproperties())
                 if all(map(get_font(path).get_char_index, map(ord, letters))):
                     by_font[path].append(text)
     for number, (path, texts) in enumerate(by_font.items()):

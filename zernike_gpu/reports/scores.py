@@ -35,7 +35,7 @@ def by_group(view: StudyView) -> Figure | None:
     panels = []
     for contrast, rows in zip(view.drawn, scores):
         names = [fitted(name, 0.5 if is_crowded else 0.85) for name in view.groups(contrast)]
-        across = dict(enumerate(names))
+        across = dict(zip((0.0, 1.0), names))
         y = Scale.around("Score", rows.score)
         panels += [
             Panel(view.title(contrast), Scale("True group", (-0.5, 1.5), across), y),

@@ -1,7 +1,7 @@
 """A study's tables as text, for the page and the terminal."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isnan
 from typing import Any
@@ -76,7 +76,7 @@ def main_metrics(view: StudyView) -> list[str]:
     return _every_metric(view)[: len(view.metrics) + 1]
 
 
-def _people(sizes: dict[str, Any]) -> str:
+def _people(sizes: Mapping[Any, Any]) -> str:
     if "people" in sizes:
         return f"{sizes['people']:,.0f}"
     return f"{sizes['negatives']:,.0f} v {sizes['positives']:,.0f}"
