@@ -87,7 +87,11 @@ def of_numbers(xp: Any, held_out: HeldOut) -> dict[str, Metric]:
 
 
 def correlation(xp: Any, held_out: HeldOut) -> Metric:
-    """Pearson's, within splits. With confounds, it is with what they leave of the target."""
+    """Pearson's, within splits. With confounds, it is with what they leave of the target.
+
+    Each split's scores are standardised. A model's scores spread most where its training people
+    hold more than their share of the effect, and so weighing by their spread would bias r low.
+    """
     scores, truth, weights, expected = held_out
     if expected is not None:
         truth = truth - expected
@@ -95,6 +99,8 @@ def correlation(xp: Any, held_out: HeldOut) -> Metric:
     # Less one of their own, equal scores are exactly 0, and no rounding passes for a signal.
     scores = scores - scores[..., :1]
     x = scores - (share * scores).sum(-1, keepdims=True)
+    freedom = xp.maximum(weights.sum(-1, keepdims=True) - 1, 1)
+    x = x / xp.sqrt(xp.maximum((weights * x * x).sum(-1, keepdims=True) / freedom, 1e-300))
     y = truth - (share * truth).sum(-1, keepdims=True)
     xy, xx, yy = ((weights * product).sum(-1) for product in (x * y, x * x, y * y))
     x_variance = xp.maximum(xx.mean(-1, keepdims=True), 1e-150)

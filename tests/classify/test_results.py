@@ -149,7 +149,7 @@ def test_a_number_is_regressed_on(tmp_path, X, rng):
     held_out = list(held_out_by_ridge(X, mmse, folds_of(Measurement("", mmse))))
     truth = np.array([mmse[out] for out, _ in held_out])
     scores = np.array([own for _, own in held_out])
-    within = [(each - each.mean(1, keepdims=True)).ravel() for each in (truth, scores)]
+    within = [(truth - truth.mean(1, keepdims=True)).ravel(), scale(scores, axis=1).ravel()]
     results = results_in(tmp_path, "nested")
     assert results.estimate.to_dict() == pytest.approx(
         {
