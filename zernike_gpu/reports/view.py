@@ -103,6 +103,13 @@ class StudyView:
         return "adjusted_q" in self.study.results
 
     @property
+    def shaped_regions(self) -> set[str | None]:
+        """Those whose descriptors have an effect size."""
+        rows = self.tests if self.study.command == "stats" else self.rows("effects")
+        columns = map(self.study.columns.get, rows.feature.unique())
+        return {column.region for column in columns if column and column.degrees}
+
+    @property
     def effect_name(self) -> str:
         return "Hedges' g" if self.has_groups else "Correlation r"
 
