@@ -1,9 +1,13 @@
 """The program's start. It loads next to nothing before Ctrl-C is in its hands."""
 
+import gc
 import signal
 import sys
 
 _INTERRUPTED = 130
+# New objects between searches for garbage. Modules and scans are never garbage, and at Python's
+# default the searches take a tenth of a short run.
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 def main() -> None:
@@ -29,6 +33,7 @@ def main() -> None:
         from threading import Timer
 
         sys.unraisablehook = unraisable
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         from .cli import main as run_command
 
         run_command()
@@ -40,6 +45,7 @@ def main() -> None:
     finally:  # Only the clearing up is left, and an interruption of it would be printed.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        gc.freeze()  # Spare the search at exit too.
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ class Cache:
         remaining = {}
         for name, own in files.items():
             signature = self._settings[name]
-            if own is not None:
+            if own not in (None, ()):  # Most families read no file of their own.
                 signature = _digest(signature + encode_files(own, _state))
             if not (entry and self._counts(entry.records.get(name), signature)):
                 remaining[name] = own
