@@ -94,6 +94,7 @@ def test_every_flipped_bit_and_every_cut_loses_values_but_changes_none(tmp_path)
 def test_damage_during_a_run_is_measured_again(finished, monkeypatch):
     folder, table, cache = finished
     monkeypatch.setattr("zernike_gpu.pipeline.cache._BYTES_AT_HAND", 0)
+    monkeypatch.setattr("zernike_gpu.pipeline.journal._READ_AHEAD", 0)
     whole, measure, calls = table.read_bytes(), extraction._measure, []
 
     def measure_and_damage(*args):

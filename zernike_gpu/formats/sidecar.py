@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 
@@ -18,6 +18,7 @@ from .records import as_record, read_json
 TABLE_FORMAT = 2
 """The version of a table's columns and of its sidecar."""
 _KIND = "a table's sidecar"
+_Quantity: TypeAlias = Annotated[str, msgspec.Meta(max_length=200)]  # Its numbers are parsed.
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class ColumnGroup:
     role: Role
     block: str
     settings: dict[str, Any]
-    quantities: dict[str, str]  # by the column's name
+    quantities: dict[str, _Quantity]  # by the column's name
 
 
 @dataclass(frozen=True)

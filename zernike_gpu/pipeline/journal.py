@@ -25,6 +25,7 @@ _MARK = b"\xf5zgpu\x00\x01\xa7"  # Its seventh byte is the version of the frames
 _HEADER = struct.Struct(f"<{len(_MARK)}s{KEY_SIZE}sII")  # mark, key, length, checksum
 _LONGEST = 1 << 28  # Bytes in a value. A damaged length must not take all the memory.
 _SEARCHED_AT_ONCE = 1 << 16
+_READ_AHEAD = 1 << 15  # Frames are mostly read in about the order in which they were written.
 _ATTEMPTS = 5
 
 
@@ -36,6 +37,7 @@ class Journal:
 
     def reload(self) -> None:
         self._frames.clear()
+        self._block_start, self._block = 0, b""  # the bytes that were read last
         offset = 0
         with self._disk_errors():
             end = self._file.seek(0, os.SEEK_END)
@@ -77,11 +79,15 @@ class Journal:
                     file.writelines(self._read(*place) for place in self._frames.values())
 
     def _read(self, offset: int, size: int) -> bytes:
+        start = offset - self._block_start
+        if start >= 0 and start + size <= len(self._block):
+            return self._block[start : start + size]
         try:
             self._file.seek(max(offset, 0))
-            return self._file.read(size)
+            self._block_start, self._block = offset, self._file.read(size + _READ_AHEAD)
         except OSError:  # A sector that cannot be read is damage too.
             return b""
+        return self._block[:size]
 
     def _stated_size(self, offset: int) -> int:
         """Of the frame here; or 0 if there is none."""
