@@ -29,15 +29,13 @@ def expected_of(file: Path, labels: list[int]) -> np.ndarray:
 
 
 def extracting(
-    inputs: Inputs, source: Callable[[int], Path], region: str, expected, python=False, **options
+    inputs: Inputs, source: Callable[[int], Path], region: str, expected, *, python=False, **options
 ) -> Callable[[int], Job]:
     """The table must be whole, and its first row's descriptors of `region` as expected."""
     names = [f"{region}_zernike_{n}_{ell}" for n, ell in zg.descriptor_indices()]
-    flags = [
-        word
-        for name, value in options.items()
-        for word in (f"--{name}".replace("regions", "region"), value)
-    ]
+    flags = []
+    for name, value in options.items():
+        flags += ["--region" if name == "regions" else f"--{name}", value]
 
     def prepare(count: int) -> Job:
         given, table = source(count), inputs.scratch / f"table{next(_fresh)}.csv"
@@ -61,7 +59,8 @@ def extracting(
 
 
 def rows(inputs: Inputs, gpu: bool) -> Iterator[Row]:
-    aseg, share = inputs.subject / "mri/aseg.mgz", 1 if gpu else 50
+    aseg = inputs.subject / "mri/aseg.mgz"
+    share = 1 if gpu else 50  # Without a GPU, cohorts are this many times smaller.
     left = "left_hippocampus", expected_of(aseg, [17])
     found = zg.load(aseg)["left_hippocampus"]
     disagreement(zg.descriptors(found, device="cpu"), left[1], 1e-9)
@@ -73,7 +72,7 @@ def rows(inputs: Inputs, gpu: bool) -> Iterator[Row]:
     )
     yield row.against("whole-array nibabel", 1e3 * seconds(lambda: peers.whole_array(aseg), 3), 15)
     yield Row("--help", "s", None, seconds(lambda: command("--help"), 3), 0.3)
-    for device in ["cpu", "cuda"][: 1 + gpu]:
+    for device in ["cpu", "cuda"] if gpu else ["cpu"]:
         prepare = extracting(inputs, lambda _: aseg, *left, device=device)
         alone = [
             measure(
@@ -108,8 +107,8 @@ def rows(inputs: Inputs, gpu: bool) -> Iterator[Row]:
         ),
     ):
         size = max(10, size // share)
-        for python in (False, True)[: 1 + bool(target)]:
-            prepare = extracting(inputs, source, region, expected, python, **options)
+        for python in [False, True] if target else [False]:
+            prepare = extracting(inputs, source, region, expected, python=python, **options)
             yield measure(
                 "  in Python, {}" if python else work,
                 "scans/s",

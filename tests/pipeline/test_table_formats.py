@@ -22,7 +22,7 @@ def test_format_2(tmp_path):
     quality = ["qc_pieces", "qc_speck_share", "qc_touches_edge", "qc_radius_mm"]
     voxel_size = ["voxel_x_mm", "voxel_y_mm", "voxel_z_mm"]
     assert list(read(tmp_path / "t.csv")) == [
-        *["subject", "person", "visit", "source"],
+        *["subject", "person", "visit", "source", "stream"],
         *["h_zernike_0_0", "h_volume_mm3", "h_icv_share", "icv_mm3"],
         *[f"h_{quantity}" for quantity in quality],
         *voxel_size,
@@ -132,6 +132,7 @@ def test_a_table_of_format_1_means_what_a_new_one_does_and_qc_finds_its_files(tm
     assert {column.family for column in old.values()} == set(CALL["features"])
     for name, column in old.items():
         assert (column, column.settings) == (new[name], new[name].settings)
+    assert open_features(tmp_path / "old.csv").sidecar.source.options["register_pet"] is False
     page = zg.quality_report(tmp_path / "old.csv", show=1).attrs["page"].read_text()
     assert page.count("<img") == 8  # Two surfaces, the patches and the PET, twice each.
 

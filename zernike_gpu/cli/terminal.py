@@ -18,9 +18,9 @@ def say(message: str) -> None:
 
 
 def show(result: str) -> None:
-    print(
-        _plain(result).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
-    )
+    """What the terminal's encoding lacks is shown as escapes, as on standard error."""
+    encoding = sys.stdout.encoding
+    print(_plain(result).encode(encoding, "backslashreplace").decode(encoding))
 
 
 class _Say(logging.Handler):

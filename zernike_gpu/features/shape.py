@@ -14,8 +14,8 @@ from zernike_gpu.kernels.device import Device, HostArray
 from zernike_gpu.moments.engine import compute
 from zernike_gpu.moments.projections import degree_pairs, to_descriptors
 from zernike_gpu.moments.settings import Settings
-from zernike_gpu.shapes.mask import Mask
 from zernike_gpu.shapes.limits import check_surface, may_be_too_large
+from zernike_gpu.shapes.mask import Mask
 
 from .family import Columns, Family, Rows, Values
 from .options import ShapeOptions

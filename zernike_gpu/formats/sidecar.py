@@ -107,8 +107,13 @@ def checked_sidecar(plain: Any, origin: str | Path) -> Sidecar:
     if isinstance(version, int) and version > TABLE_FORMAT:
         raise FileError(f"{origin}: it is from a newer zernike-gpu; upgrade this one")
     sidecar = as_record(plain, Sidecar, origin, _KIND)
-    if sidecar.format_version <= 1:
-        as_record(sidecar.settings, _Format1Settings, origin, _KIND)
+    if sidecar.format_version > 1:
+        return sidecar
+    as_record(sidecar.settings, _Format1Settings, origin, _KIND)
+    if sidecar.source and "register_pet" in sidecar.settings:
+        # Format 1 leaves it out of the call where it is off, which is not today's default.
+        options = sidecar.source.options | {"register_pet": sidecar.settings["register_pet"]}
+        return replace(sidecar, source=replace(sidecar.source, options=options))
     return sidecar
 
 

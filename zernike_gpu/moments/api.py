@@ -176,10 +176,10 @@ def _run(
             f"expected a Mask, a Mesh, a nibabel image or a sequence of them, not {given!r}"
         )
     # A list of shapes stays a list, so that room for its results is made at once.
-    is_ready = isinstance(given, MeshBatch) or (
-        isinstance(given, list | tuple) and all(isinstance(each, Mask | Mesh) for each in given)
+    is_list_of_shapes = isinstance(given, list | tuple) and all(
+        isinstance(each, Mask | Mesh) for each in given
     )
-    if not is_ready:
+    if not (is_list_of_shapes or isinstance(given, MeshBatch)):
         given = map(as_shape, given)
     results = compute(given, settings, projection, select_device(device))
     return results.values, results.centre, results.radius

@@ -12,8 +12,8 @@ from zernike_gpu.features.segmentation import read_segmentation
 from zernike_gpu.features.texture.family import TextureFiles, patch_slices
 from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.pipeline.recipe import Recipe
-from zernike_gpu.shapes.mask import Mask
 from zernike_gpu.shapes.limits import check_surface
+from zernike_gpu.shapes.mask import Mask
 
 from .pictures import patches_picture, pet_picture, surface_of, surface_picture
 
@@ -79,11 +79,11 @@ class ScanPictures:
         if not isinstance(files, TextureFiles):
             return
         try:
-            slices = [
-                each._replace(corners=corners)
-                for each in patch_slices(self.scan, files, self._segmentation.masks())
-                if (corners := {name: own for name, own in each.corners.items() if name in regions})
-            ]
+            slices = []
+            for each in patch_slices(self.scan, files, self._segmentation.masks()):
+                corners = {name: own for name, own in each.corners.items() if name in regions}
+                if corners:
+                    slices.append(each._replace(corners=corners))
             if slices:
                 yield title, Picture(patches_picture(slices))
         except ZernikeError as error:

@@ -48,7 +48,8 @@ def surface_of(solid: Mask | Mesh) -> HostArray:
     if np.linalg.det(vertices[faces]).sum() < 0:
         faces = faces[:, ::-1]
     if len(faces) > _MOST_FACES:  # Merge the vertices within each cell of a grid.
-        cells = np.floor(vertices * _CELLS / np.ptp(vertices)) @ _CELLS ** np.arange(0, 6, 2)
+        places = np.floor(vertices * _CELLS / np.ptp(vertices))
+        cells = places @ [1, _CELLS**2, _CELLS**4]  # One number for each place.
         _, cell, counts = np.unique(cells, return_inverse=True, return_counts=True)
         vertices = np.transpose([np.bincount(cell, along) / counts for along in vertices.T])
         faces = cell[faces]
@@ -67,7 +68,10 @@ def surface_picture(triangles: HostArray, span: float) -> str:
             depth, facing = turned[..., 2].mean(1), normals[:, 2] > 0
             colours = np.outer(0.45 + 0.55 * (normals @ _LIGHT).clip(0), to_rgb(COLOURS[5]))
             colours[~facing] = to_rgb(COLOURS[4])  # Seen from within, so it shows as the cut.
-            shown = np.flatnonzero(depth < np.median(depth) if title == "cut open" else facing)
+            if title == "cut open":
+                shown = np.flatnonzero(depth < np.median(depth))
+            else:
+                shown = np.flatnonzero(facing)
             shown = shown[np.argsort(depth[shown], kind="stable")]
             axes = figure.add_axes((index / 4, 0.11, 0.25, 0.89))
             axes.add_collection(

@@ -18,9 +18,9 @@ from zernike_gpu.moments.settings import Scale, Settings
 from zernike_gpu.pipeline.loading import read_one_scan
 from zernike_gpu.shapes.grid import Grid
 from zernike_gpu.shapes.images import as_shape
+from zernike_gpu.shapes.limits import check_surface
 from zernike_gpu.shapes.mask import Mask
 from zernike_gpu.shapes.mesh import Mesh
-from zernike_gpu.shapes.limits import check_surface
 
 from .files import encode, format_of
 
