@@ -1,6 +1,9 @@
+import ast
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -9,6 +12,41 @@ import pytest
 from .support.studies import cohort, read, run
 
 ROOT = Path(__file__).parents[1]
+DISTRIBUTIONS = {
+    "cuml": "cuml-cu13",
+    "cupy": "cupy-cuda13x",
+    "cupyx": "cupy-cuda13x",
+    "nrrd": "pynrrd",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "vtkmodules": "vtk",
+}
+
+
+def imported_distributions():
+    modules = set()
+    for folder in ("zernike_gpu", "kernels", "classify"):
+        for path in (ROOT / folder).rglob("*.py"):
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                if isinstance(node, ast.Import):
+                    modules.update(alias.name.partition(".")[0] for alias in node.names)
+                elif isinstance(node, ast.ImportFrom) and not node.level:
+                    modules.add(node.module.partition(".")[0])
+    libraries = modules - sys.stdlib_module_names - {"zernike_gpu"}
+    return {DISTRIBUTIONS.get(name, name.replace("_", "-")) for name in libraries}
+
+
+def names_in(requirements):
+    return {re.match(r"[\w-]+", requirement)[0] for requirement in requirements}
+
+
+def test_the_libraries_that_are_imported_are_those_that_are_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    base, imported = names_in(project["dependencies"]), imported_distributions()
+    extras = project["optional-dependencies"]
+    for_users = [names_in(extras[name]) for name in extras.keys() - {"dev", "nvrtc"}]
+    assert imported - base.union(*for_users) == set()
+    assert base - imported == set()
 
 
 @pytest.mark.parametrize("symlinks", [True, False], ids=["symlinks", "no symlinks"])

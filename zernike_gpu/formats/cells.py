@@ -40,6 +40,7 @@ class CellError(Exception):
 
 
 def is_text(column: Any) -> bool:
+    """Whether a `column` holds strings, which may still spell numbers."""
     return bool(pa.types.is_string(column.type))
 
 
@@ -60,6 +61,7 @@ def cell_text(cell: object) -> str:
 
 
 def text(column: Any) -> list[str]:
+    """Each cell of a `column` as `cell_text` gives it."""
     if is_text(column):
         return [cell or "" for cell in pc.utf8_trim_whitespace(column).to_pylist()]
     if pa.types.is_float32(column.type):  # Its 0.1 would be 0.10000000149011612 as a double.

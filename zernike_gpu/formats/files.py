@@ -52,10 +52,12 @@ def _first_suffix(ending: str, suffixes: tuple[str, ...]) -> str:
 
 
 def stem_of(name: str) -> str:
+    """A file's `name` without the suffix of an image or a mesh."""
     return name[: len(name) - len(suffix_of(name))]
 
 
 def sidecar_of(table: Path) -> Path:
+    """Where the settings of the `table` are kept."""
     return table.with_name(f"{table.name}.json")
 
 
@@ -81,7 +83,7 @@ def naming(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
     except (ShapeError, MalformedError, TruncatedError, MemoryError) as error:
-        raise _blamed(path, kind, error) from None
+        raise blamed(path, kind, error) from None
 
 
 @contextmanager
@@ -104,10 +106,11 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except (FileError, SettingsError, ImportError):
         raise
     except Exception as error:  # Parsers raise many types on a malformed file.
-        raise _blamed(path, kind, error) from None
+        raise blamed(path, kind, error) from None
 
 
-def _blamed(path: Path, kind: str, error: Exception) -> FileError:
+def blamed(path: Path, kind: str, error: Exception) -> FileError:
+    """What `reading` makes of a parser's `error`. Call it directly only in a tight loop."""
     if isinstance(error, MemoryError):
         return FileError(f"{path}: there is not enough memory to read it; use fewer jobs")
     if isinstance(error, (TruncatedError, EOFError, zlib.error, _ZlibNgError)):

@@ -29,6 +29,7 @@ def parse_frame(frame: Any) -> Parsed:
 
 
 def parse_parquet(path: Path, data: bytes) -> Parsed:
+    """The table in `data`, the bytes of the file at `path`, with any index that pandas saved."""
     import pyarrow.parquet as pq
 
     with reading(path, "a Parquet table"):

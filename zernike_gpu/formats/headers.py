@@ -33,6 +33,7 @@ def column_key(name: str) -> str:
 
 
 def has_id_column(names: Sequence[str]) -> bool:
+    """Whether one of these columns' `names` is a known name for ids."""
     return not set(map(column_key, names)).isdisjoint(map(column_key, ID_COLUMNS))
 
 

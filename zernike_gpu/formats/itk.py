@@ -4,7 +4,6 @@ SimpleITK turns their parameters into a matrix. Its own reader is used only for 
 with too few numbers, it makes up the rest, or crashes.
 """
 
-import io
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -84,7 +83,7 @@ def parse_itk(path: Path, content: bytes) -> HostArray:
         except RuntimeError:
             raise MalformedError("ITK cannot read it as an .h5 file") from None
     else:
-        parts = _from_matlab(path, content) if b"\0" in content else _from_text(read_text(path))
+        parts = _from_matlab(path) if b"\0" in content else _from_text(read_text(path))
         if not parts:
             raise TruncatedError("it holds no parameters")
         transform = SimpleITK.CompositeTransform([_built(path, part) for part in parts])
@@ -111,11 +110,11 @@ def _from_text(text: str) -> list[_Stored]:
     return parts
 
 
-def _from_matlab(path: Path, content: bytes) -> list[_Stored]:
+def _from_matlab(path: Path) -> list[_Stored]:
     from scipy.io import loadmat
 
     with reading(path, _ITK):
-        variables = loadmat(io.BytesIO(content))
+        variables = loadmat(str(path), appendmat=False)
     arrays = {
         name: values.ravel().tolist()
         for name, values in variables.items()

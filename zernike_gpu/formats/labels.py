@@ -248,7 +248,6 @@ def _rows(survey: _Survey, wanted: Collection[int] | None) -> Iterator[tuple[int
         telltales = {max(value.tobytes()) for value in stored[:, None]}
     row = volume.layers * volume.shape[0] * volume.dtype.itemsize
     for first_row, buffer in volume.chunks():
-        survey.sample(first_row, buffer, row)
         start, stop = 0, len(buffer) // row
         if telltales is not None:
             if not (hits := [byte for byte in telltales if byte in buffer]):
@@ -257,6 +256,7 @@ def _rows(survey: _Survey, wanted: Collection[int] | None) -> Iterator[tuple[int
                 min(map(buffer.find, hits)) // row,
                 max(map(buffer.rfind, hits)) // row + 1,
             )
+        survey.sample(first_row, buffer, row)
         voxels = np.frombuffer(buffer, volume.dtype).reshape(-1, volume.shape[0], volume.layers)
         for layer in range(volume.layers):
             yield layer, first_row + start, np.ascontiguousarray(voxels[start:stop, :, layer])

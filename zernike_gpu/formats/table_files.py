@@ -92,6 +92,7 @@ def table_bytes(path: Path) -> bytes:
 
 
 def unread_format(path: Path, kind_and_remedy: str) -> FileError:
+    """The error for a valid file at `path` that is not read as a table."""
     return FileError(f"{path}: tables are not read from {kind_and_remedy}")
 
 
@@ -106,6 +107,7 @@ def _inflated(path: Path, packed: int) -> bytes:
 
 
 def check_inflation(path: Path, *, packed: int, unpacked: int) -> None:
+    """Refuse the archive at `path` if its `packed` bytes stand for too many `unpacked` ones."""
     limit = min(max(_MOST_INFLATION * packed, _ALWAYS_INFLATED), _MOST_BYTES)
     if unpacked > limit:
         raise FileError(
@@ -115,6 +117,7 @@ def check_inflation(path: Path, *, packed: int, unpacked: int) -> None:
 
 
 def check_size(path: Path, *, rows: int, columns: int, most_cells: int = MOST_CELLS) -> None:
+    """Refuse the table at `path` if its `rows` or `columns` pass a limit."""
     if rows > MOST_ROWS or columns > MOST_COLUMNS or rows * columns > most_cells:
         raise FileError(
             f"{path}: it spans {rows:,} rows and {columns:,} columns, and the limits are "

@@ -14,7 +14,7 @@ from zernike_gpu.errors import FileError
 from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.shapes.mask import MOST_VOXELS
 
-from .files import MalformedError, TruncatedError, reading
+from .files import MalformedError, TruncatedError, blamed, reading
 from .unread import FREESURFER_VALUES
 
 LONGEST_SIDE = 32_767
@@ -78,8 +78,10 @@ class Volume:
         for first in range(0, rows, step):
             if len(buffer) != (size := min(step, rows - first) * row):
                 buffer = bytearray(size)
-            with reading(self.path, _IMAGE):
+            try:
                 filled = self.stream.readinto(buffer)
+            except Exception as error:
+                raise blamed(self.path, _IMAGE, error) from None
             if filled != size:
                 raise TruncatedError("it holds fewer voxels than its header claims")
             yield first, buffer
