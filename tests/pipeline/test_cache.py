@@ -43,6 +43,19 @@ def test_only_what_changed_is_computed_again(tmp_path, computed):
     assert again(regions="amygdala") == everything
 
 
+def test_a_file_that_becomes_one_side_is_read_again(tmp_path):
+    """In a study of left sides alone, the regions have no side."""
+    name = "lh.hippoSfLabels-T1.v10.mgz"
+    for subject in "ab":
+        freesurfer_subject(tmp_path / "in" / subject, name=name, labels=[206])
+    options = {"segmentation": "?h.hippoSf*", "regions": "x=206"}
+    assert "x_volume_mm3" in extract(tmp_path / "in", tmp_path / "t.csv", **options)
+    freesurfer_subject(tmp_path / "in/b", name="rh.hippoSfLabels-T1.v10.mgz", labels=[206])
+    with pytest.warns(UserWarning, match="left side only"):
+        table = extract(tmp_path / "in", tmp_path / "t.csv", **options)
+    assert table.left_x_volume_mm3.count() == 2
+
+
 def test_a_change_that_keeps_size_and_date_is_seen(tmp_path):
     path = save(tmp_path / "a.nii", brain(0, [1]))
     before, status = extract(path, tmp_path / "t.csv"), path.stat()

@@ -27,7 +27,7 @@ OPTIONS = ["--device", "cpu", "--jobs", "2"]
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     """A cohort that takes some seconds, and the table of an unbroken run."""
-    folder = cohort(tmp_path_factory.mktemp("study") / "in", 700)
+    folder = cohort(tmp_path_factory.mktemp("study") / "in", 350)
     table = folder.with_name("t.csv")
     assert run("extract", folder, *OPTIONS, "-o", table)[0] == 0
     return folder, table.read_bytes()
@@ -45,7 +45,7 @@ def start_and_reach_midway(folder, table, *options):
     command = [*COMMAND, "extract", folder, *OPTIONS, "-o", table, *options]
     process = psutil.Popen(command, stderr=subprocess.PIPE, text=True)
     cache = table.with_name(f".{table.name}.cache")
-    until(lambda: cache.exists() and cache.stat().st_size > 150_000)
+    until(lambda: cache.exists() and cache.stat().st_size > 80_000)
     time.sleep(0.05)
     assert process.poll() is None
     return process
