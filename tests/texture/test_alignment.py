@@ -1,7 +1,5 @@
 """A T1 must lie on its labels, and its voxel size must not pass for a finding."""
 
-import re
-
 import nibabel as nib
 import numpy as np
 import pytest
@@ -56,8 +54,8 @@ def test_a_t1_out_of_register_fails_its_texture_alone(tmp_path, labelled):
     assert list(table[f"{LEFT}_texture_lbp_0"].notna()) == [True, True, False, False, False, False]
     assert table[f"{LEFT}_volume_mm3"].notna().all()
     assert {failure["family"] for failure in table.attrs["failures"]} == {"texture"}
-    for subject, cause in {"s2": "1[456] mm away", "s4": "flipped", "s5": "background"}.items():
-        assert re.search(cause, causes(table)[subject])
+    for subject, cause in {"s3": "shifted", "s4": "fits them better", "s5": "background"}.items():
+        assert cause in causes(table)[subject]
 
 
 def test_the_check_can_be_turned_off_and_the_cache_follows(tmp_path):

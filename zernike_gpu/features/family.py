@@ -34,6 +34,16 @@ class Values:
 
 
 @dataclass(frozen=True)
+class BySession:
+    """What `Family.locate` gives for a segmentation that serves several sessions.
+
+    The table has a row for each, and the other families' values are the same in all of them.
+    """
+
+    files: dict[str | None, Any]  # None stands for the scan's own session
+
+
+@dataclass(frozen=True)
 class Rows:
     """A family's numbers in some rows of the table, and what holds for all rows."""
 
@@ -70,7 +80,9 @@ class Family(ABC, Generic[Files, Reading]):
     def settings(self) -> dict[str, Any]:
         """All that its numbers depend on but files and regions, for the sidecar and the cache."""
 
-    def locate(self, scans: Sequence[Scan], bids: Path | None) -> Sequence[Files | FileError]:
+    def locate(
+        self, scans: Sequence[Scan], bids: Path | None
+    ) -> Sequence[Files | FileError | BySession]:
         """For each scan, what `read` needs besides the segmentation, or why that is not to be had.
 
         Use dataclasses, tuples, lists and dictionaries. A scan is measured again when its entry

@@ -45,7 +45,8 @@ class _Search(NamedTuple):
     finalists: int
 
 
-_SHORT = _Search(step=3, reach=6, points=100, finalists=6)
+_MIRRORED = _Search(step=3, reach=6, points=100, finalists=6)
+_SHORT = _Search(step=2, reach=16, points=60, finalists=12)
 _MIDDLE = _Search(step=2, reach=20, points=200, finalists=20)
 _LONG = _Search(step=4, reach=60, points=100, finalists=40)
 
@@ -96,7 +97,7 @@ def misalignment(voxels: HostArray, affine: HostArray, masks: Sequence[Mask]) ->
     >>> ball = np.linalg.norm(np.indices((50, 50, 50)) - 25, axis=0) < 9
     >>> misalignment(100.0 + 50 * ball, np.eye(4), [Mask(ball, np.eye(4))])
     >>> misalignment(100.0 + 50 * np.roll(ball, 9, 0), np.eye(4), [Mask(ball, np.eye(4))])
-    'it fits them better about 9 mm away'
+    'it fits them better when it is shifted'
     """
     outlines = [points for mask in masks if (points := _outline(mask, voxels.shape, affine)).size]
     if not outlines:
@@ -114,13 +115,13 @@ def misalignment(voxels: HostArray, affine: HostArray, masks: Sequence[Mask]) ->
     score, distance = max(image.best_shift(points, search) for search in searches)
     fault, needed = None, max(given, score) + gain
     if distance > _NEAR and score > max(given + gain, given / _GOOD_SHARE):
-        fault = f"it fits them better about {distance:.0f} mm away"
+        fault = "it fits them better when it is shifted"
     for axis in range(3):
         # A reversed array is mirrored about its middle, and a head about the structures' middle.
         for doubled_middle in (voxels.shape[axis] - 1, round(2 * points[..., axis].mean())):
             mirrored = points.copy()
             mirrored[..., axis] = doubled_middle - points[..., axis]
-            if image.best_shift(mirrored, _SHORT)[0] > needed:
+            if image.best_shift(mirrored, _MIRRORED)[0] > needed:
                 return "it fits them better when it is flipped"
     return fault
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +11,7 @@ import msgspec
 from zernike_gpu.core.scan import Scan
 from zernike_gpu.errors import FileError, SettingsError
 from zernike_gpu.features.atlases import atlas_in, is_subfield
+from zernike_gpu.features.family import BySession
 from zernike_gpu.formats.files import suffix_of
 from zernike_gpu.layouts.folders import find_scans
 from zernike_gpu.layouts.names import Wanted
@@ -57,6 +58,7 @@ def find_cohort(inputs: Inputs, recipe: Recipe) -> Cohort:
         files = {name: own.locate(scans, inputs.bids) for name, own in recipe.families.items()}
     except FileError as error:  # Nothing has been done yet, and the call must change.
         raise SettingsError(str(error)) from None
+    scans, files = _a_row_for_each_session(scans, files)
     for scan in scans:
         paths.update(own.label_table for own in scan.parts or [scan] if own.label_table)
         paths.update(path for path in scan.stats if path.suffix == ".csv")
@@ -67,6 +69,27 @@ def find_cohort(inputs: Inputs, recipe: Recipe) -> Cohort:
 
     encode_files(files, note_table)
     return Cohort(scans, files, {path for path in paths if not suffix_of(path.name)})
+
+
+def _a_row_for_each_session(
+    scans: list[Scan], files: dict[str, Sequence[Any]]
+) -> tuple[list[Scan], dict[str, Sequence[Any]]]:
+    """The scans and their files, with a scan repeated where one family gives it `BySession`."""
+    for name in list(files):
+        if not any(isinstance(own, BySession) for own in files[name]):
+            continue
+        rows = [
+            (index, session, each)
+            for index, own in enumerate(files[name])
+            for session, each in (own.files if isinstance(own, BySession) else {None: own}).items()
+        ]
+        scans = [
+            replace(scans[index], session=session, visit=session) if session else scans[index]
+            for index, session, _ in rows
+        ]
+        files = {family: [own[index] for index, _, _ in rows] for family, own in files.items()}
+        files[name] = [each for _, _, each in rows]
+    return scans, files
 
 
 def encode_files(files: Any, describe: Callable[[Path], Any]) -> bytes:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from zernike_gpu.core.scan import Scan
 from zernike_gpu.errors import ShapeError, ZernikeError
 from zernike_gpu.features.pet.family import Pet, PetFiles
-from zernike_gpu.features.pet.ratios import LabelledBrain
 from zernike_gpu.features.segmentation import read_segmentation
 from zernike_gpu.features.texture.family import TextureFiles, patch_slices
 from zernike_gpu.kernels.device import HostArray
@@ -101,9 +100,12 @@ class ScanPictures:
             if own_files is None:
                 continue
             title = f"PET, {tracer}: regions in orange, and the reference in blue"
+            if isinstance(own_files, ZernikeError):
+                yield title, Picture(None, str(own_files))
+                continue
             try:
-                brain = brain or LabelledBrain(self._segmentation, pet.regions, pet.reference)
-                view = brain.view(tracer, own_files, window=pet.window(tracer), t1=files.t1)
+                brain = brain or pet.brain(files, self._segmentation)
+                view = brain.view(tracer, own_files, pet.window(tracer))
                 yield title, Picture(pet_picture(view.image, brain, through))
             except ZernikeError as error:
                 yield title, Picture(None, str(error))

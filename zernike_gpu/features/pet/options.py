@@ -10,18 +10,22 @@ from zernike_gpu.features.options import Options, as_texts, option
 
 @dataclass(frozen=True)
 class PetOptions(Options):
-    pet_window: list[str] | None = option(
+    pet_window: list[str] | None = option(  # noqa: RUF009 (It is a field.)
         None,
         metavar="[TRACER=]FROM-TO",
         help="Minutes after injection to average. [default: fdg=40-60, pib=30-90]",
     )
-    pet_region: list[str] | None = option(
+    pet_region: list[str] | None = option(  # noqa: RUF009
         None, metavar="NAME[=1+2]", help="As --region, for PET. [default: the study's six]"
     )
     pet_reference: str | None = option(
         None, metavar="NAME|1+2", help="The reference region. [default: cerebellar cortex]"
     )
-    register_pet: bool = option(False, help="Align PET frames, and PET to the T1, rigidly.")
+    register_pet: bool | None = option(
+        None,
+        help="Insist on registering PET to a T1; or trust the headers. "
+        "[default: register to the T1, or else to the labels]",
+    )
 
     @classmethod
     def plain(cls, given: dict[str, Any]) -> dict[str, Any]:

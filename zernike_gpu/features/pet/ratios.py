@@ -9,7 +9,8 @@ from zernike_gpu.core.regions import RegionError, Request
 from zernike_gpu.errors import FileError
 from zernike_gpu.features.segmentation import Segmentation
 
-from .alignment import Anatomy, Fit
+from .anatomy import Anatomy
+from .correction import Corrector
 from .finding import TracerFiles
 from .images import Image
 from .preparation import average, place
@@ -26,16 +27,32 @@ class View(NamedTuple):
 
     path: Path
     image: Image
-    fit: Fit
+    score: float  # of its alignment
+    moved: float  # mm, by registration; NaN if there was none
     notes: list[str]
 
 
 class LabelledBrain:
-    """What a scan's tracers share: its labels, and which of them make each region."""
+    """What a scan's tracers share: its labels, and which of them make each region.
+
+    Args:
+        segmentation: The scan's.
+        regions: Those to measure.
+        reference: The region to divide by.
+        t1: The image that was segmented, if it is known.
+        register: As the option `register_pet`.
+    """
 
     def __init__(
-        self, segmentation: Segmentation, regions: Sequence[Request], reference: Request
+        self,
+        segmentation: Segmentation,
+        regions: Sequence[Request],
+        reference: Request,
+        *,
+        t1: Path | None = None,
+        register: bool | None = None,
     ) -> None:
+        self._t1, self._register = t1, register
         self.labels = segmentation.labels()
         self._atlas, self._reference = segmentation.atlas, reference
         self.regions = regions_in(regions, self._atlas, self.labels.seen)
@@ -53,19 +70,32 @@ class LabelledBrain:
     def _anatomy(self) -> Anatomy:
         return Anatomy(self.labels, self._atlas)
 
-    def view(
-        self, tracer: str, files: TracerFiles, *, window: Window | None, t1: Path | None
-    ) -> View:
-        """With a T1, the frames are registered to each other and then to it."""
+    @cached_property
+    def _corrector(self) -> Corrector | None:
+        if self._register is False:
+            return None
+        return Corrector(
+            self.labels, self._atlas, self._anatomy, t1=self._t1, insisted=bool(self._register)
+        )
+
+    def view(self, tracer: str, files: TracerFiles, window: Window | None) -> View:
+        """A `tracer`'s image, from its `files`, averaged over a `window` and put in register."""
         _ = self.reference  # If it is missing, that is the fault to report.
         notes: list[str] = []
-        image = average(files, tracer, window, align=t1 is not None, notes=notes)
-        image, fit = place(image, files, tracer, labels=self.labels, anatomy=self._anatomy, t1=t1)
-        if fit.fault:
-            notes.append(
-                f"{tracer} may be out of register: too little of the brain is labelled to tell"
-            )
-        return View(files.image, image, fit, notes)
+        corrector = self._corrector
+        image = average(files, tracer, window, align=corrector is not None, notes=notes)
+        placed = place(
+            image,
+            files,
+            tracer,
+            labels=self.labels,
+            anatomy=self._anatomy,
+            corrector=corrector,
+            notes=notes,
+        )
+        if corrector:
+            notes += corrector.notes
+        return View(files.image, placed.image, placed.fit.score, placed.moved, notes)
 
     def ratios(self, view: View) -> dict[str, float]:
         """Of the regions that have labels."""

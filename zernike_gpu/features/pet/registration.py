@@ -1,73 +1,154 @@
-"""Rigid registration with SimpleITK: of frames to each other, and of their mean to the T1.
+"""Rigid registration with SimpleITK, by mutual information: of frames, and of a PET to the T1.
 
 SimpleITK is given RAS coordinates throughout, so its transforms are in RAS too.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import SimpleITK
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from scipy import ndimage
 
-from zernike_gpu.errors import FileError
 from zernike_gpu.kernels.device import HostArray
 
-from .alignment import Anatomy
+from .anatomy import Anatomy
 from .images import Image
+from .moves import NEGLIGIBLE, distance, translation
 
 sitk: Any = SimpleITK
-_GOOD_SCORE = 0.7  # Below this, a second start is tried.
-_MARGIN = 2  # Cells of the anatomy, around the brain, in which the T1 counts.
+_T1_VOXEL, _FRAME_VOXEL = 2.0, 4.0  # mm
+_SIGMA = 0.75  # Voxels of those sizes.
+_BINS = 32
+_MOST_MISFIT = 0.9  # That a frame may keep after its move, as a share of what it had.
 
 
-def aligned_total(frames: Iterator[HostArray], affine: HostArray) -> HostArray:
-    """The frames' sum, each having been moved onto the sum of those before it."""
-    total = next(frames)
-    with _one_thread():
-        for frame in frames:
-            before, this = Image(total, affine), Image(frame, affine)
-            fixed, moving = (_coarse(image, 4.0, 3.0) for image in (before, this))
-            method = _method(fixed, [(2, 4.0, 10_000), (1, 0.0, 20_000)])
-            method.SetMetricAsCorrelation()
-            move = _rigid(_centre(before), np.zeros(3))
-            method.SetInitialTransform(move)
-            method.Execute(fixed, moving)
-            moved = sitk.Resample(_as_itk(frame, affine), move, sitk.sitkLinear, np.nan)
-            total += sitk.GetArrayFromImage(moved).T
-    return total
+class _Level(NamedTuple):
+    shrink: int
+    sigma: float  # mm
+    points: int  # which are sampled, in the mask or not
 
 
-def registered(pet: Image, t1: Image, anatomy: Anatomy) -> Image:
-    """The PET with the affine that puts it on the T1."""
-    centre = apply_affine(anatomy.affine, ndimage.center_of_mass(anatomy.brain))
-    near = ndimage.binary_dilation(anatomy.brain > 0.5, iterations=_MARGIN)
-    best, best_score = pet, -1.0
-    with _one_thread():
-        mask = _as_itk(near.astype(np.uint8), anatomy.affine)
-        fixed, moving = _coarse(_within(t1, anatomy), 2.0, 1.5), _coarse(pet, 2.0, 1.5)
-        # From where the headers put it, and from where the centres of mass coincide.
-        shifts = [np.zeros(3), _centre(pet) - centre]
-        shifts.sort(key=lambda shift: -anatomy.fit(pet.moved(_translation(-shift))).score)
-        for shift in shifts:
-            method = _method(fixed, [(4, 4.0, 20_000), (2, 2.0, 30_000), (1, 0.0, 80_000)])
-            method.SetMetricAsMattesMutualInformation(32)
-            method.SetMetricFixedMask(mask)
-            move = _rigid(centre, shift)
-            method.SetInitialTransform(move)
+_COARSE = (_Level(shrink=4, sigma=4.0, points=20_000), _Level(shrink=2, sigma=2.0, points=30_000))
+_FINE = (_Level(shrink=1, sigma=0.0, points=120_000),)
+_FOR_FRAMES = (
+    _Level(shrink=2, sigma=4.0, points=5_000),
+    _Level(shrink=1, sigma=0.0, points=20_000),
+)
+
+
+class T1Target:
+    """A T1 to which PET images are registered. A registration gives the move, or else None."""
+
+    def __init__(self, t1: Image, anatomy: Anatomy) -> None:
+        self._anatomy, self._mask = anatomy, None
+        if anatomy.whole:  # The neck and the jaw do not move with the brain.
+            t1 = _around(t1, anatomy.points, margin=12.0)
+            near = ndimage.binary_dilation(ndimage.binary_closing(anatomy.brain > 0.5))
+            self._mask = _as_itk(Image(near.astype(np.uint8), anatomy.affine))
+        self._t1 = _coarse(t1, _T1_VOXEL)
+        self.centre = anatomy.centre if anatomy.whole else head_points(t1).mean(0)
+
+    def approach(self, pet: Image) -> HostArray | None:
+        """For a `pet` that may be centimetres off. It ends within a few mm."""
+        fixed, moving = self._t1, _coarse(pet, _FRAME_VOXEL)
+        return _register(fixed, moving, _COARSE, centre=self.centre, mask=self._mask)
+
+    def refine(self, pet: Image) -> HostArray | None:
+        """For a `pet` that is within a few mm."""
+        if self._anatomy.whole:
+            pet = _around(pet, self._anatomy.points, margin=20.0)
+        fixed, moving = self._t1, _coarse(pet, _T1_VOXEL)
+        return _register(fixed, moving, _FINE, centre=self.centre, mask=self._mask)
+
+    def similarity(self, pet: Image) -> float:
+        """The mutual information of a `pet` and the T1."""
+        with _one_thread():
+            method = _method(self._mask)
             try:
-                method.Execute(fixed, moving)
-            except RuntimeError:  # From this start, the images do not overlap.
-                continue
-            pull = from_matvec(np.reshape(move.GetMatrix(), (3, 3)), move.TransformPoint([0.0] * 3))
-            candidate = pet.moved(np.linalg.inv(pull))
-            if (score := anatomy.fit(candidate).score) > best_score:
-                best, best_score = candidate, score
-            if best_score >= _GOOD_SCORE:
-                break
-    return best
+                return -float(
+                    method.MetricEvaluate(_as_itk(self._t1), _as_itk(_coarse(pet, _FRAME_VOXEL)))
+                )
+            except RuntimeError:  # The images do not overlap.
+                return 0.0
+
+
+def move_onto(frame: Image, earlier: Image) -> HostArray | None:
+    """The move that puts a `frame` on an `earlier` one on its grid, if it has clearly moved."""
+    head = head_points(earlier)
+    fixed, moving = (
+        _coarse(_around(image, head, margin=12.0), _FRAME_VOXEL) for image in (earlier, frame)
+    )
+    move = _register(fixed, moving, _FOR_FRAMES, centre=head.mean(0), mask=None)
+    if move is None or distance(move, head) <= NEGLIGIBLE:
+        return None
+    # A frame with few counts, or another contrast, can send the search anywhere.
+    moved = resampled(moving, move)
+    known = np.isfinite(moved)
+    with np.errstate(all="ignore"):
+        rows = [values[known] for values in (fixed.values, moving.values, moved)]
+        before, after = 1 - np.corrcoef(rows)[0, 1:] ** 2
+    return move if after < _MOST_MISFIT * before else None
+
+
+def resampled(image: Image, move: HostArray) -> HostArray:
+    """An `image`'s values on its own grid after a `move`, and NaN where they are not known."""
+    pull = np.linalg.inv(move)
+    transform = sitk.AffineTransform(pull[:3, :3].ravel().tolist(), pull[:3, 3].tolist())
+    with _one_thread():
+        moved = sitk.Resample(_as_itk(image), transform, sitk.sitkLinear, np.nan)
+    values: HostArray = sitk.GetArrayFromImage(moved).T
+    return values
+
+
+def head_points(image: Image) -> HostArray:
+    """Some of an `image`'s brighter voxels, which are the head: (n, 3), in mm."""
+    values = ndimage.uniform_filter(_finite(image.values[::2, ::2, ::2]), 3)
+    bright = values >= min(np.quantile(values, 0.995) / 3, values.max())
+    points: HostArray = apply_affine(image.affine, 2 * np.argwhere(bright))
+    return points
+
+
+def _register(
+    fixed: Image, moving: Image, levels: Sequence[_Level], *, centre: HostArray, mask: Any
+) -> HostArray | None:
+    with _one_thread():
+        method = _method(mask)
+        method.SetShrinkFactorsPerLevel([level.shrink for level in levels])
+        method.SetSmoothingSigmasPerLevel([level.sigma for level in levels])
+        method.SetMetricSamplingStrategy(method.RANDOM)
+        shares = [min(1.0, own.points * own.shrink**3 / fixed.values.size) for own in levels]
+        method.SetMetricSamplingPercentagePerLevel(shares, seed=1)
+        method.SetOptimizerAsRegularStepGradientDescent(
+            learningRate=levels[0].shrink,  # The first step, in mm.
+            minStep=0.04 * levels[-1].shrink,
+            numberOfIterations=100,
+            relaxationFactor=0.6,
+            gradientMagnitudeTolerance=1e-12,
+        )
+        method.SetOptimizerScales([50.0**2] * 3 + [1.0] * 3)  # A radian moves the brain by 50 mm.
+        pull = sitk.Euler3DTransform(centre.tolist())
+        method.SetInitialTransform(pull)
+        try:
+            method.Execute(_as_itk(fixed), _as_itk(moving))
+        except RuntimeError:  # The images do not overlap, or one is uniform or tiny.
+            return None
+    matrix = from_matvec(np.reshape(pull.GetMatrix(), (3, 3)), pull.TransformPoint([0.0] * 3))
+    return np.linalg.inv(matrix)
+
+
+def _method(mask: Any) -> Any:
+    method = sitk.ImageRegistrationMethod()
+    method.SetMetricAsMattesMutualInformation(_BINS)
+    if mask is not None:
+        method.SetMetricFixedMask(mask)
+    method.SetInterpolator(sitk.sitkLinear)
+    method.MetricUseFixedImageGradientFilterOff()
+    method.MetricUseMovingImageGradientFilterOff()
+    return method
 
 
 @contextmanager
@@ -79,72 +160,40 @@ def _one_thread() -> Iterator[None]:
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
     try:
         yield
-    except RuntimeError as error:
-        cause = " ".join(str(error).rpartition("): ")[2].split())[:200]
-        raise FileError(
-            f"it cannot be registered ({cause}); check the image, or leave out --register-pet"
-        ) from None
     finally:
         sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(threads)
         sitk.ProcessObject.SetGlobalWarningDisplay(warns)
 
 
-def _method(fixed: Any, levels: Sequence[tuple[int, float, int]]) -> Any:
-    """Each level has its shrink factor, its smoothing in mm, and how many points it samples."""
-    method = sitk.ImageRegistrationMethod()
-    method.SetShrinkFactorsPerLevel([shrink for shrink, _, _ in levels])
-    method.SetSmoothingSigmasPerLevel([sigma for _, sigma, _ in levels])
-    method.SetMetricSamplingStrategy(method.RANDOM)
-    voxels = fixed.GetNumberOfPixels()
-    shares = [min(1.0, points * shrink**3 / voxels) for shrink, _, points in levels]
-    method.SetMetricSamplingPercentagePerLevel(shares, 1)
-    method.SetInterpolator(sitk.sitkLinear)
-    method.MetricUseFixedImageGradientFilterOff()
-    method.MetricUseMovingImageGradientFilterOff()
-    method.SetOptimizerAsRegularStepGradientDescent(2.0, 0.01, 200, 0.8, 1e-12)
-    method.SetOptimizerScales([50.0**2] * 3 + [1.0] * 3)  # A radian moves the brain by 50 mm.
-    return method
+def _around(image: Image, points: HostArray, margin: float) -> Image:
+    """The part of an image within so many mm of the points' box. It has a voxel at least."""
+    places = apply_affine(np.linalg.inv(image.affine), points)
+    spare, last = margin / voxel_sizes(image.affine), np.subtract(image.values.shape, 1)
+    low, high = np.clip([places.min(0) - spare, places.max(0) + spare], 0, last).astype(int)
+    return Image(image.values[*map(slice, low, high + 1)], image.affine @ translation(low))
 
 
-def _rigid(centre: HostArray, shift: HostArray) -> Any:
-    return sitk.Euler3DTransform(centre.tolist(), 0.0, 0.0, 0.0, shift.tolist())
-
-
-def _translation(shift: HostArray) -> HostArray:
-    matrix: HostArray = from_matvec(np.eye(3), shift)
-    return matrix
-
-
-def _centre(image: Image) -> HostArray:
-    """Of the brighter voxels, which are the head."""
-    values = _finite(image.values[::2, ::2, ::2])
-    bright = values >= np.quantile(values, 0.995) / 3
-    centre: HostArray = apply_affine(image.affine, 2 * np.argwhere(bright).mean(0))
-    return centre
-
-
-def _within(image: Image, anatomy: Anatomy) -> Image:
-    """The part of an image that lies around the labels."""
-    corners = np.argwhere(np.ones((2, 2, 2))) * (np.array(anatomy.brain.shape) - 1)
-    corners = apply_affine(np.linalg.solve(image.affine, anatomy.affine), corners)
-    low, high = np.clip([corners.min(0), corners.max(0) + 1], 0, image.values.shape).astype(int)
-    return Image(image.values[tuple(map(slice, low, high))], image.affine @ _translation(low))
-
-
-def _coarse(image: Image, size: float, sigma: float) -> Any:
+def _coarse(image: Image, size: float) -> Image:
     """With voxels of about this size, in mm, and smoothed."""
-    factors = np.maximum(1, np.rint(size / voxel_sizes(image.affine))).astype(int)
-    coarse = sitk.BinShrink(_as_itk(_finite(image.values), image.affine), factors.tolist())
-    return sitk.SmoothingRecursiveGaussian(coarse, sigma)
+    sizes, shape = voxel_sizes(image.affine), np.array(image.values.shape)
+    factors = np.rint(size / sizes).clip(1, shape).astype(int)
+    values = _finite(image.values[*map(slice, shape // factors * factors)])
+    for axis in (2, 1, 0):  # The last lies furthest apart in memory, so it is the quickest.
+        parts, factor = np.moveaxis(values, axis, 0), int(factors[axis])
+        total = reduce(np.add, (parts[start::factor] for start in range(factor)))
+        values = np.moveaxis(total / factor, 0, axis)
+    values = ndimage.gaussian_filter(values, _SIGMA * size / (sizes * factors), truncate=3)
+    binning = from_matvec(np.diag(factors.astype(float)), (factors - 1) / 2)
+    return Image(values, image.affine @ binning)
 
 
 def _finite(values: HostArray) -> HostArray:
     return np.where(np.isfinite(values), values, 0).astype(np.float32, copy=False)
 
 
-def _as_itk(values: HostArray, affine: HostArray) -> Any:
-    image, spacing = sitk.GetImageFromArray(values.T), voxel_sizes(affine)
-    image.SetSpacing(spacing.tolist())
-    image.SetDirection((affine[:3, :3] / spacing).ravel().tolist())
-    image.SetOrigin(affine[:3, 3].tolist())
-    return image
+def _as_itk(image: Image) -> Any:
+    converted, spacing = sitk.GetImageFromArray(image.values.T), voxel_sizes(image.affine)
+    converted.SetSpacing(spacing.tolist())
+    converted.SetDirection((image.affine[:3, :3] / spacing).ravel().tolist())
+    converted.SetOrigin(image.affine[:3, 3].tolist())
+    return converted

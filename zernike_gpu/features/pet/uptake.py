@@ -56,6 +56,7 @@ def uptake_in(image: Image, labels: LabelMap, wanted: Collection[int]) -> Uptake
         if (zero := values == 0).any():
             zeros.append((points[:, zero], owners[zero]))
     if zeros:
-        points, owners = map(np.hstack, zip(*zeros))
+        points = np.hstack([own for own, _ in zeros])
+        owners = np.hstack([own for _, own in zeros])
         sums[1] -= np.bincount(owners, image.is_padding(points), len(present))
-    return Uptake(present, *sums)
+    return Uptake(labels=present, voxels=sums[0], seen=sums[1], total=sums[2])

@@ -16,7 +16,7 @@ class TextureOptions(Options):
     texture_blur: float = option(
         0.0,
         metavar="MM",
-        help="Blur the T1 by a Gaussian of this sigma. Use 1 where voxel sizes differ.",
+        help="Blur the T1 by a Gaussian of this sigma. Use 1 to 2 where voxel sizes differ.",
     )
     check_t1: bool = option(True, help="Refuse a T1 that is out of register with its labels.")
 
