@@ -27,3 +27,6 @@ from .shapes.mesh import MeshBatch as MeshBatch
 from .shapes.repair import repair as repair
 
 __version__: str
+from .core.template import Template as Template
+from .surfaces.api import align as align
+from .surfaces.distances import Alignment as Alignment

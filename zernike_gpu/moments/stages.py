@@ -43,6 +43,12 @@ def sampling_for(settings: Settings) -> Sampling:
 
 
 def integrate_meshes(device: Device, meshes: Meshes, settings: Settings) -> Integrated:
+    measures, problems = check_meshes(device, meshes)
+    return _integrate(device, meshes, measures, settings, problems)
+
+
+def check_meshes(device: Device, meshes: Meshes) -> tuple[Measures, dict[int, str]]:
+    """Their measures, and why any of them bounds no solid."""
     problems = {}
     for shape in suspects(device, meshes).tolist():
         try:
@@ -53,15 +59,19 @@ def integrate_meshes(device: Device, meshes: Meshes, settings: Settings) -> Inte
     solid = (abs(measures.volume) > _FLAT * measures.extent**3) & (measures.gyration > 0)
     for shape in np.flatnonzero(~solid).tolist():
         problems.setdefault(shape, "the mesh is flat, or folds through itself: it has no volume")
-    return _integrate(device, meshes, measures, settings, problems)
+    return measures, problems
+
+
+def pack_crops(device: Device, crops: Sequence[Crop]) -> Grids:
+    arrays, affines, reversed_axes, _ = zip(*crops)
+    linear = np.array(affines)[:, :3, :3]
+    linear = np.where(np.array(reversed_axes)[:, None, None], linear[..., ::-1], linear)
+    return Grids(device.concatenate(arrays, bool), np.array([a.shape for a in arrays]), linear)
 
 
 def integrate_masks(device: Device, crops: Sequence[Crop], settings: Settings) -> Integrated:
-    arrays, affines, reversed_axes, weights = zip(*crops)
-    matrices = np.array(affines)
-    linear = matrices[:, :3, :3]
-    linear = np.where(np.array(reversed_axes)[:, None, None], linear[..., ::-1], linear)
-    grids = Grids(device.concatenate(arrays, bool), np.array([a.shape for a in arrays]), linear)
+    arrays, affines, _, weights = zip(*crops)
+    grids = pack_crops(device, crops)
     census = drop_specks(device, grids)
     if settings.mode == "voxel":
         if any(each is not None for each in weights):
@@ -72,7 +82,7 @@ def integrate_masks(device: Device, crops: Sequence[Crop], settings: Settings) -
         meshes = surfaces(device, grids)
         problems = dict.fromkeys(np.flatnonzero(meshes.face_counts == 0).tolist(), EMPTY)
         result = _integrate(device, meshes, measure(device, meshes), settings, problems)
-    result.centre, result.census = result.centre + matrices[:, :3, 3], census
+    result.centre, result.census = result.centre + np.array(affines)[:, :3, 3], census
     return result
 
 

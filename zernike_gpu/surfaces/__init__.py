@@ -1,0 +1,1 @@
+"""Mean surfaces, and the distances of shapes from them."""
