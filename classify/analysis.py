@@ -1,5 +1,6 @@
 """Every target and feature set of a cohort, under each learner and protocol."""
 
+import json
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -10,6 +11,7 @@ import pandas as pd
 
 from zernike_gpu.core.study import Study
 from zernike_gpu.errors import SettingsError
+from zernike_gpu.formats.surfaces import SURFACE
 from zernike_gpu.kernels.device import Device
 
 from . import methods
@@ -23,15 +25,19 @@ from .folder import model_files
 from .holdout import hold_out
 from .learners.base import Learner
 from .learners.ridge import Ridge
+from .maps import PATTERN, Maps
 from .modalities import FeatureSet
+from .models import load_model
 from .nested import Nested
 from .papers import PAPERS
 from .provenance import settings_of
+from .scoring import Scored
 from .tables import StudyTables
 from .targets import Contrast, Target
 
 logger = logging.getLogger("zernike_gpu")
 
+_PATTERNS = "patterns"
 _STILL_CONFOUNDED = 0.1
 """Over chance. If the confounds alone do so well once matched, the matching has failed."""
 
@@ -46,6 +52,7 @@ class Analysis:
     progress: Callable[[float, float], None]
     models: list[dict[str, Any]] = field(default_factory=list)
     sizes: dict[tuple[str, str], dict[str, int]] = field(default_factory=dict)
+    patterns: list[pd.DataFrame] = field(default_factory=list)
     done: int = 0
 
     def __post_init__(self) -> None:
@@ -67,6 +74,7 @@ class Analysis:
             )
         every_set = [each for sets in self.sets.values() for each in sets]
         self.columns = list(dict.fromkeys(name for each in every_set for name in each.columns))
+        self.maps = Maps.of(cohort)
         self.extraction = settings_of(cohort.people.features, self.columns)
         self.total = len(cohort.targets) * len(every_set)
         self.model_files = model_files(
@@ -75,6 +83,20 @@ class Analysis:
             for target in cohort.targets
             for each in sets
         )
+
+    def file_names(self) -> list[str]:
+        """Of those that `files` may give."""
+        return [*self.model_files.values(), *self.maps.file_names(_PATTERNS, [PATTERN])]
+
+    def files(self, study: Study) -> dict[str, bytes]:
+        """The models, and any patterns as GIfTI."""
+        files = {}
+        for model in study.models:
+            name = self.model_files[model["contrast"], model["feature_set"], model["model"]]
+            files[name] = json.dumps(model, indent=1, allow_nan=False).encode() + b"\n"
+        if self.patterns:
+            files |= self.maps.files(_PATTERNS, [PATTERN], study.tables["surface_pattern"])
+        return files
 
     def run(self) -> Study:
         cohort = self.cohort
@@ -86,6 +108,8 @@ class Analysis:
         tables = self.tables.frames()
         answers = [answer_of_models(cohort, own, tables) for own in headlines]
         tables["effects"] = self._effects()
+        if self.patterns:
+            tables["surface_pattern"] = pd.concat(self.patterns, ignore_index=True)
         tables["table_1"] = table_1(cohort, cohort.targets)
         tables["left_out"] = cohort.people.left_out_table()
 
@@ -99,8 +123,12 @@ class Analysis:
             for (contrast, name), sizes in self.sizes.items()
         ]
         protocols = [name for name in self.papers if (tables["results"].protocol == name).any()]
-        about |= methods.of_models(cohort, self.learners, protocols, answers, str(self.device))
-        return Study("classify", about, tables, self.models, cohort.features.columns)
+        about |= methods.of_models(
+            cohort, self.learners, protocols, answers, str(self.device), bool(self.patterns)
+        )
+        return Study(
+            "classify", about, tables, self.models, cohort.features.columns, self.maps.templates
+        )
 
     def _study_target(self, target: Target) -> list[Comparison]:
         """Returns the comparisons of the first learner, from which the answer comes."""
@@ -158,11 +186,23 @@ class Analysis:
         if cohort.holdout:
             sites = cohort.sites_of(cohort.holdout)
             hold_out(comparison, sites.values[comparison.rows], sites.levels or [], self.tables)
-        self.models += stored_models(cohort, nested, self.extraction)
+        for model in stored_models(cohort, nested, self.extraction):
+            self.models.append(model)
+            if self.maps.regions and (model["feature_set"], model["model"]) == (
+                SURFACE,
+                Ridge.name,
+            ):
+                self._add_pattern(model, comparison)
         self._count(comparison)
         advance(1)
         self.done += len(sets)
         return nested
+
+    def _add_pattern(self, model: dict[str, Any], comparison: Comparison) -> None:
+        scored = Scored.of(*load_model(model), self.cohort.people, trust_settings=True)
+        pattern = self.maps.pattern(comparison.rows, scored.scores[comparison.rows])
+        pattern.insert(0, "contrast", comparison.problem.target.name)
+        self.patterns.append(pattern)
 
     def _count(self, comparison: Comparison) -> None:
         target = comparison.problem.target

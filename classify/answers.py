@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from zernike_gpu.core.study import LEVEL
+from zernike_gpu.core.template import Template
 from zernike_gpu.reports.words import counted, in_words
 
 from .cohort import Cohort
@@ -14,6 +16,7 @@ from .comparison import Comparison
 from .feature_sets import CONFOUNDS
 from .holdout import HOLDOUT
 from .intervals import Estimate
+from .maps import VOLUME_ADJUSTED
 from .matching import Matching
 from .modalities import FeatureSet
 from .nested import NESTED
@@ -42,6 +45,7 @@ class Answer:
     metric: str | None = None  # that decides the verdict
     matched: list[str] = field(default_factory=list)
     gain: str | None = None  # what shape adds to volume
+    surface: str | None = None  # how much of it differs, and by how much
     details: list[str] = field(default_factory=list)
 
     def described(self) -> dict[str, Any]:
@@ -148,9 +152,12 @@ def answer_of_models(
     if answer.verdict == INSEPARABLE:
         return answer
 
-    for each, own in owners.items():
-        if not each.custom and each.families == {"shape", "volume"}:
-            answer.gain = _gain(own, each, tables["differences"])
+    gains = [
+        _gain(own, each, tables["differences"])
+        for each, own in owners.items()
+        if not each.custom and each.families in ({"shape", "volume"}, {"surface", "volume"})
+    ]
+    answer.gain = " ".join(filter(None, gains)) or None
     if baseline := _estimates(results, feature_set=CONFOUNDS, protocol=NESTED):
         plain = target.plain_metric
         answer.details.append(
@@ -175,12 +182,13 @@ def _gain(comparison: Comparison, both: FeatureSet, differences: pd.DataFrame) -
     if not (estimates := _estimates(differences, baseline=volume.name, **key._asdict())):
         return None
     gain = estimates[metric]
+    what = "Shape" if "shape" in both.families else "The surface"
     if gain.low > 0:
-        finding = "Shape added to volume"
+        finding = f"{what} added to volume"
     elif gain.high < 0:
-        finding = "Shape did worse with volume than volume alone"
+        finding = f"{what} did worse with volume than volume alone"
     else:
-        finding = "Shape was not shown to add to volume"
+        finding = f"{what} was not shown to add to volume"
     return (
         f"{finding}: the {_METRICS[metric]} changed by {_figure(gain, '+')}, in the same "
         f"{len(comparison.problem):,} people."
@@ -242,3 +250,35 @@ def answer_of_tests(
             finding += ", which is optimistic as the largest of many"
     answer.sentence = f"{_opening(target)}, {finding}."
     return answer
+
+
+def add_map(
+    answer: Answer, target: Target, templates: Mapping[str, Template], tests: pd.DataFrame
+) -> None:
+    """From one target's rows of `surface_tests`, to its answer of the other tests."""
+    areas = np.concatenate([template.areas for template in templates.values()])
+    allowed = f", adjusted for {in_words(answer.matched)}" if answer.matched else ""
+
+    def finding(prefix: str) -> str:
+        found, difference = tests[f"{prefix}p_fwe"] < LEVEL, tests[f"{prefix}difference_mm"]
+        parts = []
+        for way, there in (("inward", difference < 0), ("outward", difference > 0)):
+            if (own := (found & there).to_numpy()).any():
+                share, mean = (
+                    areas[own].sum() / areas.sum(),
+                    np.average(difference[own], weights=areas[own]),
+                )
+                extent = f"{share:.0%}" if share >= 0.01 else "under 1%"
+                parts.append(f"{extent} of the surface lay {way}, by {abs(mean):.2g} mm on average")
+        return ", and ".join(parts)
+
+    if isinstance(target, Contrast):
+        opening = f"In {target.positive} against {target.negative}"
+    else:
+        opening = f"For each unit more of {target.name}"
+    nothing = "no part of the surface was shown to differ"
+    answer.surface = (
+        f"{opening}, {finding('') or nothing} (family-wise p < {LEVEL} in "
+        f"{len(target.rows):,} people{allowed})."
+    )
+    answer.details.append(f"Allowing for volume too, {finding(VOLUME_ADJUSTED) or nothing}.")

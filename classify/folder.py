@@ -30,8 +30,8 @@ _ABANDONED = 15.0  # Seconds after which a swap, which takes a moment, is surely
 _OWN_NAME = re.compile(r"(\w+/)?\w[\w+.-]*", re.ASCII)
 _TABLES = {
     "classify": "results differences p_values permutations selected accuracy_by_c scores roc "
-    "effects table_1 left_out",
-    "stats": "feature_tests demographics logistic stats_table_1 stats_left_out",
+    "effects surface_pattern table_1 left_out",
+    "stats": "feature_tests surface_tests demographics logistic stats_table_1 stats_left_out",
     "validation": "results scores roc calibration table_1 left_out",
 }
 
@@ -55,24 +55,34 @@ class _Plan:
             raise ValueError("it names files outside the study")
 
 
-def model_files(models: Iterable[tuple[str, str, str]]) -> dict[tuple[str, str, str], str]:
-    """By contrast, feature set and learner. Those of the first learner do not name it."""
+def _safe(text: str) -> str:
+    return (
+        re.sub(r"[^\w+.-]", "_", text.replace(":", "_vs_"), flags=re.ASCII).strip(".-+")[:80] or "_"
+    )
 
-    def safe(text: str) -> str:
-        return re.sub(r"[^\w+.-]", "_", text.replace(":", "_vs_"), flags=re.ASCII).strip(".-")[:80]
 
-    files: dict[tuple[str, str, str], str] = {}
-    taken, first = set(), None
-    for contrast, feature_set, learner in models:
-        first = first or learner
-        stem = f"models/{safe(contrast) or '_'}__{safe(feature_set)}"
-        if learner != first:
-            stem += f"__{safe(learner)}"
+def _distinct(stems: Iterable[str]) -> list[str]:
+    """Even where letter case does not count."""
+    taken: dict[str, str] = {}
+    for stem in stems:
         while stem.lower() in taken:
             stem += "_"
-        taken.add(stem.lower())
-        files[contrast, feature_set, learner] = f"{stem}.json"
-    return files
+        taken[stem.lower()] = stem
+    return list(taken.values())
+
+
+def file_stems(names: Iterable[str]) -> list[str]:
+    """For files about these contrasts or regions."""
+    return _distinct(map(_safe, names))
+
+
+def model_files(models: Iterable[tuple[str, str, str]]) -> dict[tuple[str, str, str], str]:
+    """By contrast, feature set and learner. Those of the first learner do not name it."""
+    keys, stems = list(models), []
+    for contrast, feature_set, learner in keys:
+        ending = "" if learner == keys[0][2] else f"__{_safe(learner)}"
+        stems.append(f"{_safe(contrast)}__{_safe(feature_set)}{ending}")
+    return {key: f"models/{stem}.json" for key, stem in zip(keys, _distinct(stems))}
 
 
 @dataclass(frozen=True)
@@ -81,14 +91,14 @@ class StudyFolder:
     command: str
     inputs: Collection[Path]
 
-    def check(self, models: Iterable[str] = ()) -> None:
+    def check(self, further: Iterable[str] = ()) -> None:
         """Refuse, before the work, a folder that cannot be written or has files in the way."""
         tables = [f"{name}.csv" for name in _TABLES[self.command].split()]
-        names = [*tables, *figure_files(self.command), *models]
+        names = [*tables, *figure_files(self.command), *further]
         check_outputs([self.path / name for name in [*names, self._index]], self.inputs)
         existing = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
         try:
-            for folder in (existing, self.path / "models", self.path / "figures"):
+            for folder in {existing, *((self.path / name).parent for name in names)}:
                 if folder.exists():
                     TemporaryDirectory(prefix=".", dir=folder).cleanup()
             self._await_other_run()
@@ -99,12 +109,10 @@ class StudyFolder:
                 "choose another folder with -o"
             ) from None
 
-    def write(self, study: Study, models: Mapping[str, object] | None = None) -> None:
-        """`models` are by their file's name."""
+    def write(self, study: Study, further: Mapping[str, bytes] | None = None) -> None:
+        """`further` files are by their path in the folder."""
         page, figures = build(study)
-        contents = {_REPORT: page.encode(errors="replace"), **figures}
-        for name, model in (models or {}).items():
-            contents[name] = json.dumps(model, indent=1, allow_nan=False).encode() + b"\n"
+        contents = {_REPORT: page.encode(errors="replace"), **figures, **(further or {})}
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             with TemporaryDirectory(".partial", ".study.", self.path) as temporary:

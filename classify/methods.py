@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from zernike_gpu import __version__
+from zernike_gpu.core.template import PATCHES
+from zernike_gpu.formats.surfaces import SURFACE
 from zernike_gpu.reports.words import in_words
 
 from .answers import Answer
@@ -24,6 +26,9 @@ _REFERENCES = {
     "DeLong": "DeLong ER, DeLong DM, Clarke-Pearson DL (1988). Comparing the areas under two or "
     "more correlated receiver operating characteristic curves: a nonparametric approach. "
     "Biometrics 44(3), 837–845.",
+    "Haufe": "Haufe S, Meinecke F, Görgen K, Dähne S, Haynes JD, Blankertz B, Bießmann F (2014). "
+    "On the interpretation of weight vectors of linear models in multivariate neuroimaging. "
+    "NeuroImage 87, 96–110.",
     "Johnson": "Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray "
     "expression data using empirical Bayes methods. Biostatistics 8(1), 118–127.",
     "Li": "Li F, Morgan KL, Zaslavsky AM (2018). Balancing covariates via propensity score "
@@ -39,6 +44,8 @@ _REFERENCES = {
     "Ranjbar": "Ranjbar S, Velgos SN, Dueck AC, Geda YE, Mitchell JR (2019). Brain MR radiomics to "
     "differentiate cognitive disorders. Journal of Neuropsychiatry and Clinical Neurosciences "
     "31(3), 210–219. doi:10.1176/appi.neuropsych.17120366",
+    "Winkler": "Winkler AM, Ridgway GR, Webster MA, Smith SM, Nichols TE (2014). Permutation "
+    "inference for the general linear model. NeuroImage 92, 381–397.",
 }
 _CITATION = re.compile(r"(\w+)(?: et al\.| and \w+),? \(?\d{4}")
 
@@ -49,6 +56,7 @@ def of_models(
     protocols: Sequence[str],
     answers: Sequence[Answer],
     device: str,
+    has_pattern: bool,
 ) -> dict[str, Any]:
     """`protocols` are the papers' that ran."""
     options, method = cohort.options, learners[0].method
@@ -90,6 +98,11 @@ def of_models(
             f"The p values come from {method.permutations:,} permutations of the target through "
             "the whole procedure, within strata of the confounds where there were any."
         )
+    if has_pattern:
+        scoring.append(
+            "What the ridge model of the surface responds to is shown as a pattern (Haufe et al., "
+            "2014): each vertex's covariance with the final model's standardised score."
+        )
     closing = [PAPERS[name].method(method) for name in protocols]
     closing.append(
         f"The analysis used zernike-gpu {__version__} on {device}, with seed {method.seed}."
@@ -111,7 +124,9 @@ def of_validation(cohort: Cohort, model: Model, answer: Answer) -> dict[str, Any
     return _cited([_people(cohort), scoring])
 
 
-def of_tests(cohort: Cohort, answers: Sequence[Answer], has_logistic: bool) -> dict[str, Any]:
+def of_tests(
+    cohort: Cohort, answers: Sequence[Answer], has_logistic: bool, permutations: int, seed: int
+) -> dict[str, Any]:
     covariates = in_words(cohort.options.covariates)
     if not _has_groups(cohort):
         beside = f", with {covariates}," if covariates else ""
@@ -136,6 +151,14 @@ def of_tests(cohort: Cohort, answers: Sequence[Answer], has_logistic: bool) -> d
         sentences.append(
             "The terms of logistic regressions on standardised values were assessed by Wald and "
             "likelihood-ratio tests."
+        )
+    if any(answer.surface for answer in answers):
+        sentences.append(
+            "At each vertex, the distance was regressed on the target with any covariates and "
+            "confounds, and again with the region's volume too. Two-sided p values were corrected "
+            f"over all vertices and regions by the largest |t| in each of {permutations:,} "
+            "permutations of the target's residuals (Winkler et al., 2014), within strata of the "
+            f"confounds where there were any, and with seed {seed}."
         )
     sentences.append(f"The analysis used zernike-gpu {__version__}.")
     return _cited([_people(cohort), sentences])
@@ -168,6 +191,12 @@ def _people(cohort: Cohort) -> list[str]:
             how = f" to order {order}, in {mode} mode with {scale} scaling"
         sentences.append(
             f"Shape was described by 3D Zernike descriptors (Novotni and Klein, 2004){how}."
+        )
+    if any(column.family == SURFACE for column in cohort.features.columns.values()):
+        sentences.append(
+            "Each region's template was the mean shape of up to 200 scans, drawn without regard to "
+            "the target. Each shape was moved rigidly onto it, and its signed distance was taken "
+            f"at every vertex. Models used the mean distances of {PATCHES} patches of each region."
         )
     return sentences
 

@@ -11,7 +11,7 @@ from zernike_gpu.core.regions import pairs_among, split_side
 Filled: TypeAlias = Callable[[str], int]
 """How many people have a value in the column of this name."""
 
-_FIRST_FAMILIES = ("shape", "volume", "pet", "texture")  # As the two papers order them.
+_FIRST_FAMILIES = ("shape", "surface", "volume", "pet", "texture")  # In a set's name.
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,24 @@ from zernike_gpu.core.study import Study
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.feature_table import TableSource
 from zernike_gpu.formats.files import AnyPath
-from zernike_gpu.kernels.device import HostArray, one_blas_thread
+from zernike_gpu.formats.surfaces import SURFACE
+from zernike_gpu.kernels.device import CPU, Device, HostArray, one_blas_thread
+from zernike_gpu.kernels.selection import check_request, select_device
 
 from . import methods
-from .answers import answer_of_tests
+from .answers import add_map, answer_of_tests
 from .cohort import Cohort, CohortOptions, Names, Tables, as_wrong_call, listed, tables_of
 from .demographics import contrast_tests, table_1, traits
 from .effects import effects
 from .folder import StudyFolder
+from .maps import TEST_MAPS, Maps
 from .matching import Matching
+from .problem import Method
 from .targets import Contrast, Target
+from .vertices import PERMUTATIONS
 
+_SURFACES = "surfaces"
+_FEWEST_PERMUTATIONS = 20  # With fewer, no p is under 0.05.
 _ADJUSTED = ("difference", "slope", "effect_size", "t", "df", "p", "q")
 
 
@@ -39,6 +46,9 @@ def run_stats(
     match: Names = None,
     feature_sets: Names = None,
     logistic: Names = None,
+    permutations: int = PERMUTATIONS,
+    seed: int = 0,
+    device: str | Device = "auto",
 ) -> Study:
     """Test each feature against a target, as `zernike-gpu stats` does.
 
@@ -55,6 +65,9 @@ def run_stats(
         match: Further confounds, for the adjusted tests.
         feature_sets: Further columns to test, as in "volume=*HippoVol".
         logistic: Features to model with and without age.
+        permutations: How many, to correct the tests at a surface's vertices.
+        seed: Fixes those, on every device.
+        device: Where they run: "auto", "cuda" or "cpu".
 
     >>> from zernike_gpu.synthetic import volume_table
     >>> tests = run_stats(volume_table(seed=0), target="group").results
@@ -72,21 +85,35 @@ def run_stats(
         covariates=listed(covariates, ","),
         match=listed(match, ","),
     )
+    Method(permutations=permutations, seed=seed)
+    if permutations < _FEWEST_PERMUTATIONS:
+        raise SettingsError(f"permutations is {permutations}; use {_FEWEST_PERMUTATIONS} or more")
+    if isinstance(device, str):
+        check_request(device)
     folder = None if output is None else StudyFolder(Path(output), "stats", options.files)
     if folder:
         folder.check()
     with as_wrong_call(), one_blas_thread():
-        study = _run(Cohort(options), listed(feature_sets), listed(logistic))
+        maps = Maps.of(Cohort(options))
+        if folder:
+            folder.check(maps.file_names(_SURFACES, TEST_MAPS))
+        # Only the maps gain by a GPU, which takes seconds to open.
+        chosen = select_device(device) if maps.regions else CPU
+        study = _run(maps, listed(feature_sets), listed(logistic), permutations, seed, chosen)
     if folder:
-        folder.write(study)
+        tests = study.tables.get("surface_tests")
+        folder.write(study, {} if tests is None else maps.files(_SURFACES, TEST_MAPS, tests))
     return study
 
 
-def _run(cohort: Cohort, specs: list[str], modelled: list[str]) -> Study:
+def _run(
+    maps: Maps, specs: list[str], modelled: list[str], permutations: int, seed: int, device: Device
+) -> Study:
+    cohort = maps.cohort
     modelled = [cohort.people.require(name) for name in modelled]
     if modelled and not isinstance(cohort.targets[0], Contrast):
         raise SettingsError("--feature fits logistic models, which need groups; name a --contrast")
-    columns = _columns(cohort, specs, modelled)
+    columns = _columns(cohort, specs, modelled, has_maps=bool(maps.regions))
     values = cohort.features.matrix(columns)
     if not traits(cohort):
         cohort.notes.append("there are no demographics: no column is named age or sex")
@@ -97,6 +124,10 @@ def _run(cohort: Cohort, specs: list[str], modelled: list[str]) -> Study:
         matching = cohort.matching(target)
         found = {"feature_tests": _tests(cohort, target, matching, columns, values)}
         answers.append(answer_of_tests(cohort, target, matching, found["feature_tests"]))
+        if maps.regions and (mapped := maps.with_every_region(target)):
+            found["surface_tests"] = tests = maps.tests(mapped, permutations, seed, device)
+            if len(tests):
+                add_map(answers[-1], mapped, maps.templates, tests)
         if isinstance(target, Contrast):
             found["demographics"] = contrast_tests(cohort, target)
             found["logistic"] = _logistic(cohort, target, modelled)
@@ -110,17 +141,23 @@ def _run(cohort: Cohort, specs: list[str], modelled: list[str]) -> Study:
     tables["stats_left_out"] = cohort.people.left_out_table()
     about = cohort.described()
     about["answers"] = [answer.described() for answer in answers]
-    about |= methods.of_tests(cohort, answers, has_logistic="logistic" in tables)
-    return Study("stats", about, tables, columns=cohort.features.columns)
+    about |= methods.of_tests(cohort, answers, "logistic" in tables, permutations, seed)
+    return Study("stats", about, tables, columns=cohort.features.columns, templates=maps.templates)
 
 
-def _columns(cohort: Cohort, specs: list[str], modelled: list[str]) -> list[str]:
-    """Every known feature, those of the user's sets, and those that are modelled."""
+def _columns(cohort: Cohort, specs: list[str], modelled: list[str], has_maps: bool) -> list[str]:
+    """Every known feature, those of the user's sets, and those that are modelled.
+
+    A surface's patches are left to its maps, if there is anything else.
+    """
     known = cohort.features.columns
     columns = [name for name, column in known.items() if column.role == "feature"]
     if specs or not (columns or modelled):
         for feature_set in cohort.features.sets(specs, pools_volumes=False, notes=[]):
             columns += feature_set.columns
+    if has_maps:
+        others = [name for name in columns if name not in known or known[name].family != SURFACE]
+        columns = others or columns
     return list(dict.fromkeys(columns + modelled))
 
 

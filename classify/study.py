@@ -121,14 +121,10 @@ def run_study(
                 progress=progress,
             )
         if folder:
-            folder.check(analysis.model_files.values())
+            folder.check(analysis.file_names())
         study = analysis.run()
     if folder:
-        models = {
-            analysis.model_files[each["contrast"], each["feature_set"], each["model"]]: each
-            for each in study.models
-        }
-        folder.write(study, models)
+        folder.write(study, analysis.files(study))
     return study
 
 

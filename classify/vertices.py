@@ -61,7 +61,9 @@ def _shuffles(
     sizes = np.unique(strata, return_counts=True)[1]
     firsts = sizes.cumsum() - sizes
     # Strata of one size are shuffled in one call, from a stream of their own.
-    groups = [by_stratum[firsts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]
+    groups = [
+        by_stratum[firsts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)
+    ]
     streams = rng.spawn(len(groups))
     for start in range(0, count, at_once):
         orders = np.empty((min(at_once, count - start), len(strata)), np.int32)

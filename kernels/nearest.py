@@ -42,7 +42,9 @@ def _numpy(corners: HostArray, points: HostArray, axis: int) -> HostArray:
     squares, depths = np.empty((2, len(point)))
     for start in range(0, len(point), _PAIRS_AT_ONCE):
         some = slice(start, start + _PAIRS_AT_ONCE)
-        relative = corners.take(triangle[some], axis=2) - points.T.take(point[some], axis=1)[:, None]
+        relative = (
+            corners.take(triangle[some], axis=2) - points.T.take(point[some], axis=1)[:, None]
+        )
         squares[some], depths[some] = _nearness(relative)
     ranks = squares - _SQUARENESS * depths**2
     least = np.minimum.reduceat(ranks, np.searchsorted(point, np.arange(len(points))))
@@ -115,4 +117,6 @@ def _dot(a: HostArray, b: HostArray) -> HostArray:
 
 
 def _cross(a: HostArray, b: HostArray) -> HostArray:
-    return np.stack([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]])
+    return np.stack(
+        [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
+    )

@@ -34,7 +34,7 @@ def write(path, run):
     """Each file holds the run's number, and each run has a model of its own."""
     tables = {name: pd.DataFrame({"run": [run]}) for name in ("results", "scores")}
     found = Study("classify", {"format_version": 2, "run": run}, tables)
-    StudyFolder(path, "classify", []).write(found, {f"models/{run}.json": run})
+    StudyFolder(path, "classify", []).write(found, {f"models/{run}.json": str(run).encode()})
 
 
 def runs_in(path):

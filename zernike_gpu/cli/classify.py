@@ -46,6 +46,7 @@ Match = Annotated[
         "unless the list has 'none'.",
     ),
 ]
+Seed = Annotated[int, Option(help="Fixes every random draw, on every device.")]
 FeatureSets = Annotated[
     list[str] | None,
     Option(
@@ -100,7 +101,7 @@ def classify(
         bool, Option("--paper/--no-paper", help="Run the published protocol too, for comparison.")
     ] = True,
     resamples: Annotated[int, Option(help="That protocol's bootstrap resamples.")] = 100,
-    seed: Annotated[int, Option(help="Fixes every random draw, on every device.")] = 0,
+    seed: Seed = 0,
     device: options.Device = "auto",
 ) -> None:
     """Predict a group or a number from features, and score the models on held-out people.
@@ -156,8 +157,13 @@ def stats(
         list[str] | None,
         Option(metavar="COLUMN", help="Fit logistic models of this feature, with and without age."),
     ] = None,
+    permutations: Annotated[
+        int, Option(help="To correct the tests at a surface's vertices.")
+    ] = 9999,
+    seed: Seed = 0,
+    device: options.Device = "auto",
 ) -> None:
-    """Test each feature between groups or against a number, and compare the groups' age and sex.
+    """Test each feature between groups or against a number, and map where surfaces differ.
 
     \b
     Example:
@@ -178,6 +184,9 @@ def stats(
         match=match,
         feature_sets=feature_sets,
         logistic=feature,
+        permutations=permutations,
+        seed=seed,
+        device=device,
     )
     _conclude(study)
 

@@ -76,11 +76,13 @@ _VOLUMES = "volume_mm3|icv_share|relative_volume|asymmetry_index"
 _FOREIGN_NAMES: dict[tuple[str, Role], str] = {
     ("shape", "feature"): r"(?P<region>.+)_(?P<quantity>zernike_\d+_\d+)",
     ("texture", "feature"): r"(?P<region>.+)_(?P<quantity>(?P<method>texture_[a-z]+)_.+)",
+    ("surface", "feature"): r"(?P<region>.+)_(?P<quantity>surface_\d+)",
     ("pet", "feature"): r"(?P<tracer>[^_]+)_(?P<region>.+)_(?P<quantity>suvr)",
     ("volume", "feature"): rf"(?P<region>.+)_(?P<quantity>{_VOLUMES})",
     ("pet", "quality"): r"(?P<tracer>[^_]+)_(?P<quantity>qc_alignment)",
     ("shape", "quality"): r"(?P<region>.+)_(?P<quantity>qc_.+)",
     ("volume", "other"): r"(?P<quantity>icv_mm3)",
+    ("surface", "other"): r"(?P<quantity>surface_row)",
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from .columns import Column
+from .template import Template
 
 STUDY_FORMAT = 2
 LEVEL = 0.05
@@ -22,6 +23,7 @@ class Study:
     tables: dict[str, pd.DataFrame]  # by the name of their file, less ".csv"
     models: list[dict[str, Any]] = field(default_factory=list)
     columns: dict[str, Column] = field(default_factory=dict)  # what its features mean
+    templates: dict[str, Template] = field(default_factory=dict)  # by the region of its maps
     report: Path | None = None  # where the page was written
 
     @property

@@ -10,6 +10,7 @@ from zernike_gpu.kernels.device import HostArray
 
 PATCHES = 128
 """The areas into which a template is divided. Their mean distances are a model's features."""
+RESIDUAL = "qc_surface_residual_mm"
 
 
 def patch_quantity(patch: int) -> str:
@@ -33,7 +34,9 @@ class Template:
             raise ValueError("its vertices are not points")
         if self.faces.shape[1:] != (3,) or not np.array_equal(np.unique(self.faces), range(count)):
             raise ValueError("its faces do not join its vertices")
-        if len(self.patches) != count or not np.array_equal(np.unique(self.patches), range(PATCHES)):
+        if len(self.patches) != count or not np.array_equal(
+            np.unique(self.patches), range(PATCHES)
+        ):
             raise ValueError("its patches do not cover it")
 
     def __repr__(self) -> str:
@@ -61,16 +64,11 @@ class Template:
         areas = np.linalg.norm(_area_vectors(self.vertices, self.faces), axis=1)
         return np.bincount(self.faces.ravel(), areas.repeat(3) / 3)
 
-    @cached_property
-    def _patch_weights(self) -> HostArray:
-        weights = np.zeros((len(self.vertices), PATCHES))
-        weights[np.arange(len(weights)), self.patches] = self.areas
-        shares: HostArray = weights / weights.sum(0)
-        return shares
-
     def patch_means(self, distances: HostArray) -> HostArray:
         """From (..., vertices) to (..., patches), by area."""
-        means: HostArray = distances @ self._patch_weights
+        weights = np.zeros((len(self.vertices), PATCHES))
+        weights[np.arange(len(weights)), self.patches] = self.areas
+        means: HostArray = distances @ (weights / weights.sum(0))
         return means
 
 

@@ -1,7 +1,7 @@
 """What every feature family does, from a scan's files to the table's columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
@@ -10,7 +10,7 @@ import numpy as np
 
 from zernike_gpu.core.columns import Column
 from zernike_gpu.core.scan import Scan
-from zernike_gpu.errors import FileError
+from zernike_gpu.errors import FileError, ZernikeError
 from zernike_gpu.kernels.device import Device, HostArray
 
 from .segmentation import RegionOptions, Segmentation
@@ -22,6 +22,9 @@ Key: TypeAlias = tuple[str, ...]
 """What some numbers are of: (region,), (tracer, region), or () for the scan as a whole."""
 Columns: TypeAlias = Iterator[tuple[Column, HostArray]]
 """Each with its cells."""
+
+SCAN_ERRORS = (ZernikeError, OSError, MemoryError)
+"""What a scan can cause. Anything else is our bug, and ends the run with its traceback."""
 
 
 @dataclass(slots=True)
@@ -47,6 +50,7 @@ class BySession:
 class Rows:
     """A family's numbers in some rows of the table, and what holds for all rows."""
 
+    first: int  # their place in the table
     count: int
     numbers: dict[Key, HostArray]  # (numbers, rows), for each key that any scan of the cohort has
     regions: list[str]
@@ -58,6 +62,17 @@ class Rows:
         return self.numbers[key] if key in self.numbers else np.full((width, self.count), np.nan)
 
 
+@dataclass(frozen=True)
+class Survey:
+    """The cohort as a whole, before any scan is measured."""
+
+    scans: Sequence[Scan]
+    region_options: RegionOptions
+    output: Path | None  # the table, if one is written
+    # A function's result for each item, from worker processes. None where one died.
+    map: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+
 class Family(ABC, Generic[Files, Reading]):
     """A kind of feature. It is made from its `Options`, and is pickled for reader processes.
 
@@ -67,6 +82,8 @@ class Family(ABC, Generic[Files, Reading]):
 
     uses_device: ClassVar[bool] = False
     """Whether `measure` gains by a GPU. If not, it runs in the readers."""
+    has_array: ClassVar[bool] = False
+    """Whether it has numbers that are too many for the table, and go into a file beside it."""
 
     def __init__(self, options: Any) -> None:
         self.options = options
@@ -75,6 +92,9 @@ class Family(ABC, Generic[Files, Reading]):
     def needs_parcels(self) -> bool:
         """Whether to take a FreeSurfer subject's aparc+aseg rather than its aseg."""
         return False
+
+    def prepare(self, survey: Survey) -> None:
+        """Learn what it needs from the whole cohort. Its `settings` may depend on that."""
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
@@ -106,3 +126,11 @@ class Family(ABC, Generic[Files, Reading]):
     @abstractmethod
     def columns(self, rows: Rows) -> Columns:
         """Its part of the table. Which columns it gives must not depend on the numbers."""
+
+    def array(self, rows: Rows) -> HostArray:
+        """If it `has_array`: (rows, numbers)."""
+        raise NotImplementedError
+
+    def attrs(self, regions: Sequence[str], array: HostArray) -> dict[str, Any]:
+        """If it `has_array`: the whole of that, for the `attrs` of the table as a DataFrame."""
+        raise NotImplementedError

@@ -33,6 +33,7 @@ def _imported(name: str) -> Any:
 FAMILIES = {
     "shape": Registration(".shape:Shape", ".options:ShapeOptions"),
     "volume": Registration(".volume:Volume"),
+    "surface": Registration(".surface.family:Surface", ".surface.options:SurfaceOptions"),
     "pet": Registration(".pet.family:Pet", ".pet.options:PetOptions"),
     "texture": Registration(".texture.family:Texture", ".texture.options:TextureOptions"),
 }

@@ -32,6 +32,21 @@ class Solids(NamedTuple):
     faults: list[str]  # of the regions that were refused
 
 
+def solids_in(segmentation: Segmentation) -> Solids:
+    solids = Solids([], [])
+    for region in segmentation.regions:
+        if region.solid is None:
+            continue
+        try:
+            if isinstance(region.solid, PackedMask) and may_be_too_large(region.solid.size):
+                check_surface(region.solid.unpack())
+        except ShapeError as error:
+            solids.faults.append(f"region {region.name}: {error}")
+        else:
+            solids.regions.append(region)
+    return solids
+
+
 class Shape(Family[None, Solids]):
     """Every run has this family. Without `descriptors` it gives the quality columns alone."""
 
@@ -49,18 +64,7 @@ class Shape(Family[None, Solids]):
     def read(self, scan: Scan, files: None, segmentation: Segmentation) -> Solids:
         if self._asked.mode == "voxel" and segmentation.is_mesh:
             raise RegionError("it is a mesh, and voxel mode needs a label map")
-        solids = Solids([], [])
-        for region in segmentation.regions:
-            if region.solid is None:
-                continue
-            try:
-                if isinstance(region.solid, PackedMask) and may_be_too_large(region.solid.size):
-                    check_surface(region.solid.unpack())
-            except ShapeError as error:
-                solids.faults.append(f"region {region.name}: {error}")
-            else:
-                solids.regions.append(region)
-        return solids
+        return solids_in(segmentation)
 
     def warm_up(self, device: Device) -> None:
         settings = replace(self._measured, scale="gyration")

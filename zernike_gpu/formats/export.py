@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from zernike_gpu.errors import SettingsError
+from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.kernels.packed import starts
 
 Columns: TypeAlias = Mapping[str, Any]
@@ -148,3 +149,15 @@ def _write_parquet(file: Any, parts: Iterable[Columns]) -> None:
     with pq.ParquetWriter(file, first.schema, use_dictionary=False) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
+
+
+def write_array(path: Path, rows: int, parts: Iterable[HostArray]) -> None:
+    """A NumPy file of so many rows, which come some at a time."""
+    with path.open("wb") as file:
+        for part in parts:
+            if not file.tell():
+                header = {"descr": part.dtype.str, "fortran_order": False}
+                np.lib.format.write_array_header_1_0(
+                    file, header | {"shape": (rows, part.shape[1])}
+                )
+            file.write(part.tobytes())

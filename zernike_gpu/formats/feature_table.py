@@ -21,6 +21,7 @@ class FeatureTable:
     cells: Table
     sidecar: Sidecar | None
     columns: dict[str, Column]  # those whose meaning is known, by name
+    source: TableSource
 
 
 def open_table(source: TableSource, expected: Iterable[str], name: str) -> Table:
@@ -41,4 +42,4 @@ def open_features(
         sidecar = checked_sidecar(source.attrs["sidecar"], f"attrs['sidecar'] of {name}")
     else:
         sidecar = None
-    return FeatureTable(cells, sidecar, meanings(cells.columns, sidecar))
+    return FeatureTable(cells, sidecar, meanings(cells.columns, sidecar), source)

@@ -1,6 +1,7 @@
 """What every reader and writer shares: file names, text, and errors that name the file."""
 
 import os
+import re
 import secrets
 import zlib
 from collections.abc import Collection, Iterable, Iterator
@@ -14,6 +15,8 @@ from zlib_ng import zlib_ng
 from zernike_gpu.errors import FileError, SettingsError, ShapeError, ZernikeError
 
 _ZlibNgError: Any = zlib_ng.error  # Its stub does not call it an exception.
+
+_START_BYTES = 256
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
@@ -59,6 +62,11 @@ def stem_of(name: str) -> str:
 def sidecar_of(table: Path) -> Path:
     """Where the settings of the `table` are kept."""
     return table.with_name(f"{table.name}.json")
+
+
+def array_of(table: Path, family: str) -> Path:
+    """For a family's numbers that are too many for the table."""
+    return table.with_name(f"{table.name}.{family}.npy")
 
 
 class MalformedError(ZernikeError):
@@ -169,6 +177,22 @@ def check_outputs(paths: Iterable[Path], inputs: Collection[Path]) -> None:
                 raise SettingsError(f"{path} is an input; choose another name with -o")
         except OSError as error:
             raise SettingsError(f"{path}: {error.strerror}; choose another name with -o") from None
+
+
+def check_replaceable(path: Path, what: str, *, start: bytes) -> None:
+    """A file that the user did not name is replaced only if it has the pattern of our own."""
+    try:
+        with path.open("rb") as file:
+            found = file.read(_START_BYTES)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise SettingsError(f"{path}: {error.strerror}; choose another name with -o") from None
+    if found and not re.match(start, found):
+        raise SettingsError(
+            f"{what} would replace {path}, which is not as this program wrote it; move that file, "
+            "or choose another name with -o"
+        )
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from zernike_gpu.core.regions import RegionSpecs
@@ -41,7 +42,7 @@ def extract(
     Args:
         inputs: Files, folders or manifests.
         output: Where to write the table too. With one, an interrupted call resumes.
-        features: Any of shape, volume, pet and texture, as a list or with commas.
+        features: Any of shape, volume, surface, pet and texture, as a list or with commas.
         regions: As for `--region`, such as `["left_amygdala", "hippocampus=17+53"]`; or a
             mapping, such as `{"hippocampus": [1, 2]}`.
         atlas: "freesurfer", or a table of the labels' names, if the files do not give them.
@@ -54,13 +55,15 @@ def extract(
         jobs: How many processes read. The default is every core that this one may use.
         scheduler: The address of a Dask cluster to run on.
         **family_options: Each family's own. Shape has `order`, `scale`, `precision` and `mode`,
-            as in `descriptors`. PET has `pet_window`, `pet_region`, `pet_reference` and
+            as in `descriptors`. Surface has `template`.
+            PET has `pet_window`, `pet_region`, `pet_reference` and
             `register_pet`. Texture has `patch_centres`.
 
     Returns:
         A row for each scan whose segmentation could be read. `attrs["sidecar"]` holds the settings
         and what each column means. `attrs["failures"]` lists the scans and families that failed,
-        of which a warning tells.
+        of which a warning tells. With surface, `attrs["surfaces"]` has each region's `templates`
+        and `distances`, whose rows the column `surface_row` gives.
 
     Raises:
         SettingsError: The call is wrong.
@@ -81,13 +84,14 @@ def extract(
         split_sides=split_sides,
         close_holes=close_holes,
     )
+    recipe = Recipe.of(features, region_options, **family_options)
     frames: list[pd.DataFrame] = []
     run = run_extraction(
         Inputs(paths_of(inputs), segmentation, None if bids is None else Path(bids)),
-        Recipe.of(features, region_options, **family_options),
+        recipe,
         Resources(device, jobs, scheduler),
         output=None if output is None else Path(output),
-        use_table=lambda table: frames.append(_as_frame(table)),
+        use_table=lambda table: frames.append(_as_frame(table, recipe)),
     )
     frame, sidecar = frames[-1], plain_sidecar(run.sidecar)
     sidecar["columns"] = _Shared(sidecar["columns"])
@@ -105,7 +109,7 @@ def extract(
     return frame
 
 
-def _as_frame(table: Table) -> pd.DataFrame:
+def _as_frame(table: Table, recipe: Recipe) -> pd.DataFrame:
     def typed(cells: Any) -> Any:
         """Text stays text, even where all of it is missing."""
         return pd.Series(cells, dtype=str) if isinstance(cells, list) else cells
@@ -113,7 +117,11 @@ def _as_frame(table: Table) -> pd.DataFrame:
     parts = [
         pd.DataFrame({name: typed(cells) for name, cells in part.items()}) for part in table.parts()
     ]
-    return pd.concat(parts, ignore_index=True)
+    frame = pd.concat(parts, ignore_index=True)
+    for name in recipe.with_arrays:
+        array = np.concatenate(list(table.array_parts(name)))
+        frame.attrs.update(recipe.families[name].attrs(table.regions, array))
+    return frame
 
 
 class _Shared(list[Any]):

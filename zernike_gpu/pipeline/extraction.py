@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zernike_gpu import __version__
+from zernike_gpu.core.cores import usable_cores
 from zernike_gpu.core.regions import ALL, RegionError
 from zernike_gpu.errors import FileError, SettingsError
+from zernike_gpu.features.family import Survey
 from zernike_gpu.features.segmentation import read_segmentation
 from zernike_gpu.formats.files import printable
 from zernike_gpu.formats.sidecar import TABLE_FORMAT, Sidecar, Source, grouped
@@ -24,7 +26,7 @@ from .recipe import Recipe
 from .records import Failure, Task
 from .running import Finished, run_here, workers_needed
 from .table import Fault, Table
-from .workers import Workers
+from .workers import Workers, WorkersOnDemand
 
 WHOLE_SCAN = "all"
 """Stands for the family, in the failure of a scan that has no row."""
@@ -73,7 +75,7 @@ def run_extraction(
     if resources.scheduler:  # Dask's workers have their own working folders.
         inputs = inputs.absolute()
     cohort = find_cohort(inputs, recipe)
-    outputs = Outputs(output) if output else None
+    outputs = Outputs(output, recipe.with_arrays) if output else None
     if outputs:
         outputs.prepare(cohort.tables)
 
@@ -92,10 +94,14 @@ def run_extraction(
         sidecar = _sidecar(table, inputs.absolute(), recipe, failures=len(failures))
         use_table(table)
         if outputs:
-            outputs.write_table(table.parts(), sidecar)
+            outputs.write_table(table, sidecar)
         return Extraction(sidecar, failures, reused)
 
     with open_journal(outputs.cache if outputs else None) as journal:
+        with WorkersOnDemand(resources.jobs or usable_cores()) as workers:
+            survey = Survey(cohort.scans, recipe.region_options, output, workers.map)
+            for family in recipe.families.values():
+                family.prepare(survey)
         for _ in range(_ATTEMPTS - 1):
             try:
                 return attempt(Cache(journal, recipe, resources.device))

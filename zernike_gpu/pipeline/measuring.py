@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from zernike_gpu.errors import FileError, ShapeError, ZernikeError
-from zernike_gpu.features.family import Family
+from zernike_gpu.features.family import SCAN_ERRORS, Family
 from zernike_gpu.features.segmentation import read_segmentation
 from zernike_gpu.kernels.device import CPU, Device
 
 from .recipe import Recipe
 from .records import Entry, Failure, Record, Task
-
-SCAN_ERRORS = (ZernikeError, OSError, MemoryError)
-"""What a scan can cause. Anything else is our bug, and ends the run with its traceback."""
 
 
 @dataclass(slots=True)

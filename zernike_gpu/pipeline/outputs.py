@@ -1,31 +1,42 @@
 """The files that one extraction writes."""
 
 import json
-import re
 import tempfile
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from zernike_gpu.errors import FileError, SettingsError
-from zernike_gpu.formats.export import Columns, check_format, write_table
-from zernike_gpu.formats.files import check_outputs, replacing, sidecar_of
+from zernike_gpu.formats.export import check_format, write_array, write_table
+from zernike_gpu.formats.files import (
+    array_of,
+    check_outputs,
+    check_replaceable,
+    replacing,
+    sidecar_of,
+)
 from zernike_gpu.formats.sidecar import Sidecar, plain_sidecar
+
+from .table import Table
 
 # How our own files start, in every format so far.
 _FAILURES_START = rb"subject,session,file,cause(,family)?\n"
 _SIDECAR_START = rb'\{\s*"format_version": \d+,\s*"program": "zernike-gpu",'
-_START_BYTES = 256
 
 
 @dataclass(frozen=True)
 class Outputs:
     table: Path
+    with_arrays: Sequence[str] = ()  # the families that have one
 
     @property
     def failures(self) -> Path:
         """f.failures.csv for f.csv, and f.parquet.failures.csv for f.parquet."""
         return self.table.with_name(f"{self.table.name.removesuffix('.csv')}.failures.csv")
+
+    @property
+    def arrays(self) -> list[Path]:
+        return [array_of(self.table, family) for family in self.with_arrays]
 
     @property
     def cache(self) -> Path:
@@ -34,14 +45,17 @@ class Outputs:
     def prepare(self, inputs: Collection[Path]) -> None:
         """Refuse now what would fail, or destroy a user's file, after all the work."""
         check_format(self.table)
-        check_outputs([self.table, sidecar_of(self.table), self.failures], inputs)
+        check_outputs([self.table, sidecar_of(self.table), self.failures, *self.arrays], inputs)
         check_replaceable(sidecar_of(self.table), "the table's sidecar", start=_SIDECAR_START)
         check_replaceable(self.failures, "the list of failures", start=_FAILURES_START)
         make_writable_folder(self.table.parent)
 
-    def write_table(self, parts: Iterable[Columns], sidecar: Sidecar) -> None:
-        with replacing(self.table, sidecar_of(self.table)) as (table_draft, sidecar_draft):
-            write_table(table_draft, self.table.suffix, parts)
+    def write_table(self, table: Table, sidecar: Sidecar) -> None:
+        with replacing(self.table, sidecar_of(self.table), *self.arrays) as drafts:
+            table_draft, sidecar_draft, *array_drafts = drafts
+            write_table(table_draft, self.table.suffix, table.parts())
+            for family, draft in zip(self.with_arrays, array_drafts):
+                write_array(draft, len(table.scans), table.array_parts(family))
             text = json.dumps(plain_sidecar(sidecar), indent=2)
             sidecar_draft.write_text(f"{text}\n", encoding="utf-8")
 
@@ -58,22 +72,6 @@ class Outputs:
                 f"{self.failures}: it is out of date, and cannot be deleted ({error.strerror}); "
                 "fix its permissions, and run the same command again"
             ) from None
-
-
-def check_replaceable(path: Path, what: str, *, start: bytes) -> None:
-    """A file that the user did not name is replaced only if it has the pattern of our own."""
-    try:
-        with path.open("rb") as file:
-            found = file.read(_START_BYTES)
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        raise SettingsError(f"{path}: {error.strerror}; choose another name with -o") from None
-    if found and not re.match(start, found):
-        raise SettingsError(
-            f"{what} would replace {path}, which is not as this program wrote it; move that file, "
-            "or choose another name with -o"
-        )
 
 
 def make_writable_folder(folder: Path) -> None:

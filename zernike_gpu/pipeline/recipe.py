@@ -85,6 +85,10 @@ class Recipe:
         return settings
 
     @property
+    def with_arrays(self) -> list[str]:
+        return [name for name, family in self.families.items() if family.has_array]
+
+    @property
     def needs_parcels(self) -> bool:
         """Whether the regions call for an aparc+aseg, where there is a choice."""
         for request in self.region_options.regions:

@@ -115,17 +115,15 @@ class Table:
 
     def columns(self) -> list[Column]:
         """Those that hold numbers."""
-        return [column for column, _ in self._numbers([])]
+        return [column for column, _ in self._numbers(slice(0, 0))]
 
     def parts(self) -> Iterator[dict[str, Any]]:
         """Some rows at a time, so that memory does not grow with the cohort."""
-        width = 1 + sum(matrix.width for matrix in self._matrices.values())
-        count = max(_FEWEST_ROWS_PER_PART, _CELLS_PER_PART // width)
-        for start in range(0, len(self.scans), count):
-            scans = self.scans[start : start + count]
+        for span in self._spans():
+            scans = self.scans[span]
             part: dict[str, Any] = self._ids(scans)
             own_names = {*part, *_VOXEL_SIZE}
-            part |= {column.name: cells for column, cells in self._numbers(scans)}
+            part |= {column.name: cells for column, cells in self._numbers(span)}
             for name in self._copied:
                 cells = [(scan.cells or {}).get(name) or None for scan in scans]
                 if name in own_names:
@@ -139,6 +137,16 @@ class Table:
                 part[name] = cells
             yield part
 
+    def array_parts(self, family: str) -> Iterator[HostArray]:
+        """As `parts`, of a family that has an array."""
+        for span in self._spans():
+            yield self._recipe.families[family].array(self._rows(family, span, self._entries(span)))
+
+    def _spans(self) -> list[slice]:
+        width = 1 + sum(matrix.width for matrix in self._matrices.values())
+        count = max(_FEWEST_ROWS_PER_PART, _CELLS_PER_PART // width)
+        return [slice(start, start + count) for start in range(0, len(self.scans), count)]
+
     def _ids(self, scans: Sequence[Scan]) -> dict[str, list[str | None]]:
         ids: dict[str, list[str | None]] = {"subject": [scan.subject for scan in scans]}
         if self._has_sessions:
@@ -150,18 +158,24 @@ class Table:
             ids["stream"] = [scan.stream for scan in scans]
         return ids
 
-    def _numbers(self, scans: Sequence[Scan]) -> list[tuple[Column, HostArray]]:
-        entries = [self._cache.entry(scan) for scan in scans]
+    def _entries(self, span: slice) -> list[Entry]:
+        return [self._cache.entry(scan) for scan in self.scans[span]]
+
+    def _rows(self, family: str, span: slice, entries: list[Entry]) -> Rows:
+        return Rows(
+            first=span.start,
+            count=len(entries),
+            numbers=self._matrices[family].by_key([entry.records[family] for entry in entries]),
+            regions=self.regions,
+            pairs=self.pairs,
+            region_options=self._recipe.region_options,
+        )
+
+    def _numbers(self, span: slice) -> list[tuple[Column, HostArray]]:
+        entries = self._entries(span)
         columns: list[tuple[Column, HostArray]] = []
         for name, family in self._recipe.families.items():
-            rows = Rows(
-                count=len(entries),
-                numbers=self._matrices[name].by_key([entry.records[name] for entry in entries]),
-                regions=self.regions,
-                pairs=self.pairs,
-                region_options=self._recipe.region_options,
-            )
-            columns += family.columns(rows)
+            columns += family.columns(self._rows(name, span, entries))
         if self._has_voxels:
             columns += _voxel_sizes(entries)
         return sorted(columns, key=lambda pair: _ROLES.index(pair[0].role))

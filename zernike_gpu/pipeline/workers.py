@@ -13,9 +13,9 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
 from typing import Any, Self, TypeAlias
 
@@ -121,6 +121,27 @@ class Workers:
         self._threads.shutdown()
         for process in list(self._all):
             self._end(process)
+
+
+class WorkersOnDemand(ExitStack):
+    """Up to `most` processes, which start only if there is work for them."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__()
+        self._most = most
+        self._workers: Workers | None = None
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Each item's result, in order; or None if its process died."""
+        if not items:
+            return []
+        if self._workers is None:
+            self._workers = self.enter_context(Workers(min(self._most, len(items))))
+        futures = [self._workers.submit(function, item) for item in items]
+        return [
+            None if isinstance(future.exception(), WorkerDied) else future.result()
+            for future in futures
+        ]
 
 
 def serve() -> None:

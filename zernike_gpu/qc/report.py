@@ -10,13 +10,19 @@ import pandas as pd
 from zernike_gpu.core.ids import ID_COLUMNS
 from zernike_gpu.core.regions import pairs_among
 from zernike_gpu.errors import FileError, SettingsError, ZernikeError
+from zernike_gpu.features.family import SCAN_ERRORS
 from zernike_gpu.formats.export import frame_columns, write_table
 from zernike_gpu.formats.feature_table import FeatureTable, open_features, open_table
-from zernike_gpu.formats.files import AnyPath, check_outputs, printable, replacing
+from zernike_gpu.formats.files import (
+    AnyPath,
+    check_outputs,
+    check_replaceable,
+    printable,
+    replacing,
+)
 from zernike_gpu.formats.sidecar import meanings
 from zernike_gpu.kernels.device import HostArray, one_blas_thread
-from zernike_gpu.pipeline.measuring import SCAN_ERRORS
-from zernike_gpu.pipeline.outputs import check_replaceable, make_writable_folder
+from zernike_gpu.pipeline.outputs import make_writable_folder
 from zernike_gpu.reports.page import render
 
 from . import ranking as qc_ranking

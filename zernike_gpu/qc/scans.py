@@ -8,10 +8,10 @@ import numpy as np
 from nibabel.affines import voxel_sizes
 
 from zernike_gpu.core.scan import Scan
+from zernike_gpu.features.family import SCAN_ERRORS
 from zernike_gpu.features.segmentation import RegionOptions, read_segmentation
 from zernike_gpu.formats.files import VOLUME_SUFFIXES, suffix_of
 from zernike_gpu.formats.volumes import open_volume
-from zernike_gpu.pipeline.measuring import SCAN_ERRORS
 from zernike_gpu.pipeline.records import Task
 from zernike_gpu.pipeline.running import workers_needed
 from zernike_gpu.pipeline.workers import WorkerDied, Workers

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from zernike_gpu.core.study import LEVEL
 
-from . import tables
+from . import surfaces, tables
 from .curves import MOST_CURVES
 from .forests import MOST_ROWS, MOST_SELECTED
 from .page import render
@@ -23,6 +23,7 @@ _MOST = {
     "panels": MOST_PANELS,
     "reasons": 30,
     "rows": 500,
+    "surface_rows": surfaces.MOST_ROWS,
     "selected": MOST_SELECTED,
 }
 _FEATURES_TABLED = 10

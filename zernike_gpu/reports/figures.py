@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 from . import curves, effects, forests, scores
 from .page import house_style
 from .panels import write
+from .surfaces import surface_figures
 from .view import StudyView
 
 
@@ -12,6 +13,7 @@ def draw(view: StudyView) -> dict[str, Figure]:
     """By the name of their files, leaving out those for which the study has nothing."""
     with house_style():
         figures = {name: figure for name, figure in _candidates(view).items() if figure}
+        figures |= surface_figures(view)
         if view.about["synthetic"]:  # A figure travels without its page.
             for figure in figures.values():
                 write(figure, 0.03, 0.03, "Synthetic data", size=6, color="#666666")

@@ -42,6 +42,8 @@ def feature_name(name: str, columns: Mapping[str, Column]) -> str:
         return name
     if column.degrees:
         quantity = f"descriptor {column.degrees}"
+    elif column.family == "surface":
+        quantity = column.quantity.replace("_", " patch ")
     elif column.family == "pet":
         quantity = f"{_tracer(column.modality)} {_words(column.quantity)}"
     else:

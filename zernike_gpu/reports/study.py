@@ -8,8 +8,8 @@ from .view import StudyView
 
 _FIGURES = {
     "classify": "estimates roc scores predictions holdout permutations selection effect_map "
-    "accuracy_by_c accuracy_by_c_paper permutations_loocv",
-    "stats": "stats_volcano stats_effect_map",
+    "accuracy_by_c accuracy_by_c_paper permutations_loocv surface_pattern",
+    "stats": "stats_volcano stats_effect_map stats_surface stats_surface_volume_adjusted",
     "validation": "roc scores predictions calibration",
 }
 

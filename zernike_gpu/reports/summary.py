@@ -16,7 +16,7 @@ def answers_text(answers: Sequence[Mapping[str, Any]]) -> str:
     """Each answer, with its gain over volume and its details indented under it."""
     lines = []
     for answer in answers:
-        lines.append(answer["sentence"])
+        lines += filter(None, (answer["surface"], answer["sentence"]))
         lines += [f"  {text}" for text in (answer["gain"], *answer["details"]) if text]
     return "\n".join(lines)
 

@@ -65,7 +65,9 @@ def build_template(shapes: Sequence[Mask | Mesh], are_oriented: Sequence[bool]) 
     solids, upright = {}, {}
     for one in solids_of(shapes, CPU, problems):  # A CPU takes one shape at a time.
         (position,), (vertices, faces) = one.positions, one.meshes.arrays(0)
-        solids[position] = _Solid(vertices - one.centres, faces, one.samples[0], abs(one.volumes[0]))
+        solids[position] = _Solid(
+            vertices - one.centres, faces, one.samples[0], abs(one.volumes[0])
+        )
         upright[position] = are_oriented[position]
     if not solids:
         raise ShapeError(f"no shape can make a template: {problems[min(problems)]}")
@@ -185,7 +187,9 @@ def _patches(vertices: HostArray, faces: HostArray) -> HostArray:
         seeds.append(int(gaps.argmax()))
     patches: HostArray = KDTree(points[seeds]).query(points)[1]
     for _ in range(_LLOYD_STEPS):
-        middles = np.column_stack([np.bincount(patches, x) / np.bincount(patches) for x in points.T])
+        middles = np.column_stack(
+            [np.bincount(patches, x) / np.bincount(patches) for x in points.T]
+        )
         moved = KDTree(middles).query(points)[1]
         if len(np.unique(moved)) == PATCHES:
             patches = moved

@@ -25,7 +25,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
-class Solids:
+class Sampled:
     """A batch of sound shapes of one kind."""
 
     positions: HostArray  # in the input
@@ -38,7 +38,7 @@ class Solids:
 
 def solids_of(
     shapes: Iterable[Mask | Mesh], device: Device, problems: dict[int, str]
-) -> Iterator[Solids]:
+) -> Iterator[Sampled]:
     """Faulty shapes go into `problems`, by their position."""
     most = max(1, device.batch_bytes() // _BYTES_PER_SHAPE)
     for batch in batches(shapes, device, Settings(order=0), problems):
@@ -50,7 +50,7 @@ def solids_of(
             if len(sound):
                 meshes = Meshes(meshes.vertices, meshes.faces, meshes.spans[sound])
                 centres = measures.centre[sound]
-                yield Solids(
+                yield Sampled(
                     positions=positions[sound],
                     meshes=meshes,
                     centres=centres,
