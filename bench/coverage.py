@@ -84,7 +84,11 @@ def covered(
     own = "feature_set == @BOTH and protocol == @protocol"
     results = study.results.query(own).set_index("metric")
     gains = study.tables["differences"].query(f"{own} and baseline == @VOLUME").set_index("metric")
-    found = {}
+    alone = study.results.query("feature_set == @VOLUME and protocol == @protocol").set_index(
+        "metric"
+    )
+    first, value = next(iter(true[VOLUME].items()))
+    found = {f"{first} of volume": bool(alone.low[first] <= value <= alone.high[first])}
     for metric, value in true[BOTH].items():
         gain = value - true[VOLUME][metric]
         found[metric] = bool(results.low[metric] <= value <= results.high[metric])

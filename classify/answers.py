@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from zernike_gpu.core.study import LEVEL
-from zernike_gpu.core.template import Template
-from zernike_gpu.reports.words import counted, in_words
+from zernike_gpu.reports.names import feature_name, group_names, set_name
+from zernike_gpu.reports.words import counted, in_words, with_minus
 
 from .cohort import Cohort
 from .comparison import Comparison
 from .feature_sets import CONFOUNDS
 from .holdout import HOLDOUT
 from .intervals import Estimate
-from .maps import VOLUME_ADJUSTED
+from .maps import VOLUME_ADJUSTED, Maps
 from .matching import Matching
 from .modalities import FeatureSet
 from .nested import NESTED
@@ -65,37 +65,39 @@ def verdict_of(estimate: Estimate, chance: float) -> str:
     return NOT_SHOWN if estimate.estimate > chance + 1e-9 else AT_CHANCE
 
 
-def _opening(target: Target) -> str:
+def _groups(cohort: Cohort, contrast: Contrast) -> list[str]:
+    return group_names([contrast.negative, contrast.positive], cohort.options.target)
+
+
+def _opening(cohort: Cohort, target: Target) -> str:
     if isinstance(target, Contrast):
-        return f"For {target.negative} v {target.positive}"
+        return f"For {' v '.join(_groups(cohort, target))}"
     return f"For {target.name}"
 
 
 def _figure(estimate: Estimate, sign: str = "") -> str:
-    value, low, high = (f"{each:{sign}.2f}".replace("-", "−") for each in estimate)
+    value, low, high = (with_minus(f"{each:{sign}.2f}") for each in estimate)
     return f"{value} (95% CI {low} to {high})"
 
 
-def _inseparable(target: Target, matching: Matching) -> str:
+def _inseparable(cohort: Cohort, target: Target, matching: Matching) -> str:
     if isinstance(target, Contrast):
         what, cause = "group", "the groups do not overlap"
     else:
         what, cause = target.name, "one determines the other"
-    return (
-        f"{_opening(target)}, {in_words([*matching.inseparable, what])} {INSEPARABLE}: {cause}, "
-        "so there is no verdict."
-    )
+    names = in_words([*matching.inseparable, what])
+    return f"{_opening(cohort, target)}, {names} {INSEPARABLE}: {cause}, so there is no verdict."
 
 
-def _allowances(target: Target, matching: Matching, cohort: Cohort | None) -> str:
+def _allowances(target: Target, matching: Matching, cohort: Cohort) -> str:
     """What was matched or adjusted."""
     parts = []
     if matching.confounds:
         verb = "matched on" if isinstance(target, Contrast) else "after allowing for"
         parts.append(f"{verb} {in_words(matching.names)}")
-    if cohort and cohort.options.covariates:
+    if cohort.options.covariates:
         parts.append(f"with features adjusted for {in_words(cohort.options.covariates)}")
-    if cohort and cohort.options.harmonise:
+    if cohort.options.harmonise:
         parts.append(f"harmonised across {cohort.options.harmonise}")
     return "; ".join(parts) or "with nothing matched or adjusted"
 
@@ -106,7 +108,7 @@ def _judged(
     key: Key,
     estimates: Mapping[str, Estimate],
     what: str,
-    cohort: Cohort | None,
+    cohort: Cohort,
 ) -> Answer:
     metric = target.confounded_metric if matching.is_possible else target.plain_metric
     answer = Answer(
@@ -118,13 +120,14 @@ def _judged(
     )
     plain = f"{_METRICS[target.plain_metric]} was {_figure(estimates[target.plain_metric])}"
     if matching.inseparable:
-        answer.verdict, answer.sentence = INSEPARABLE, _inseparable(target, matching)
+        answer.verdict, answer.sentence = INSEPARABLE, _inseparable(cohort, target, matching)
         answer.details.append(f"The {plain}, which may be all {in_words(matching.inseparable)}'s.")
         return answer
     answer.verdict, answer.matched = verdict_of(estimates[metric], target.chance), matching.names
     answer.sentence = (
-        f"{_opening(target)}, {what} {_DID[answer.verdict]} in {len(target.values):,} people: "
-        f"{_METRICS[metric]} {_figure(estimates[metric])}, {_allowances(target, matching, cohort)}."
+        f"{_opening(cohort, target)}, {what} {_DID[answer.verdict]} in "
+        f"{len(target.values):,} people: {_METRICS[metric]} {_figure(estimates[metric])}, "
+        f"{_allowances(target, matching, cohort)}."
     )
     if matching.is_possible:
         answer.details.append(f"Without allowing for the confounds, the {plain}.")
@@ -147,7 +150,8 @@ def answer_of_models(
     target, key = comparison.problem.target, comparison.key(headline, NESTED)
     results = tables["results"][tables["results"].contrast == target.name]
     estimates = _estimates(results, **key._asdict())
-    what = f"{comparison.learner.title} on {headline.name}, held out,"
+    features = set_name(headline.name, cohort.features.columns)
+    what = f"{comparison.learner.title} on {features}, held out,"
     answer = _judged(target, comparison.matching, key, estimates, what, cohort)
     if answer.verdict == INSEPARABLE:
         return answer
@@ -196,6 +200,7 @@ def _gain(comparison: Comparison, both: FeatureSet, differences: pd.DataFrame) -
 
 
 def answer_of_validation(
+    cohort: Cohort,
     target: Target,
     matching: Matching,
     key: Key,
@@ -203,13 +208,14 @@ def answer_of_validation(
     trained: int,
     is_external: bool,
 ) -> Answer:
-    answer = _judged(target, matching, key, estimates, "the stored model", cohort=None)
+    answer = _judged(target, matching, key, estimates, "the stored model", cohort)
     remedy = "If they are other people with the same ids, pass --new-people."
     if not is_external:
         answer.verdict, answer.details = None, [remedy]
         answer.sentence = (
-            f"{_opening(target)}, {trained:,} of these {len(target.values):,} people trained the "
-            "model, so this is no validation: its figures are optimistic, and there is no verdict."
+            f"{_opening(cohort, target)}, {trained:,} of these {len(target.values):,} people "
+            "trained the model, so this is no validation: its figures are optimistic, and there is "
+            "no verdict."
         )
     elif trained:
         answer.details.insert(0, f"Left out were {trained:,} who trained the model. {remedy}")
@@ -221,7 +227,7 @@ def answer_of_tests(
 ) -> Answer:
     """From one target's rows of `feature_tests`. The adjusted tests decide, if there are any."""
     if matching.inseparable:
-        sentence = _inseparable(target, matching)
+        sentence = _inseparable(cohort, target, matching)
         return Answer(contrast=target.name, sentence=sentence, verdict=INSEPARABLE)
     prefix = "adjusted_" if matching.confounds else ""
     q, effects = tests[f"{prefix}q"], tests[f"{prefix}effect_size"]
@@ -237,26 +243,26 @@ def answer_of_tests(
         finding += f"none had q < {LEVEL}"
     else:
         best = int(effects.abs().where(found).argmax())
-        feature, effect = tests.feature.iloc[best], effects.iloc[best]
+        feature = feature_name(tests.feature.iloc[best], cohort.features.columns)
+        effect = effects.iloc[best]
         if isinstance(target, Contrast):
             did, way = "differed", "higher" if effect > 0 else "lower"
-            largest = f"was {way} in {target.positive} than in {target.negative}, with Hedges' g"
+            negative, positive = _groups(cohort, target)
+            largest = f"was {way} in {positive} than in {negative}, with Hedges' g"
         else:
             did, way = f"changed with {target.name}", "rose" if effect > 0 else "fell"
             largest = f"{way} with it, with r"
-        finding = f"{allowed}, {found.sum():,} of {tested} {did} (q < {LEVEL}): "
-        finding += f"{feature} {largest} = {effect:.2f}"
+        finding = f"{allowed}, {found.sum():,} of {tested} {did} (q < {LEVEL}). "
+        finding += f"“{feature}” {largest} = {with_minus(f'{effect:.2f}')}"
         if len(tests) > 1:
             finding += ", which is optimistic as the largest of many"
-    answer.sentence = f"{_opening(target)}, {finding}."
+    answer.sentence = f"{_opening(cohort, target)}, {finding}."
     return answer
 
 
-def add_map(
-    answer: Answer, target: Target, templates: Mapping[str, Template], tests: pd.DataFrame
-) -> None:
+def add_map(answer: Answer, maps: Maps, target: Target, tests: pd.DataFrame) -> None:
     """From one target's rows of `surface_tests`, to its answer of the other tests."""
-    areas = np.concatenate([template.areas for template in templates.values()])
+    areas = np.concatenate([template.areas for template in maps.templates.values()])
     allowed = f", adjusted for {in_words(answer.matched)}" if answer.matched else ""
 
     def finding(prefix: str) -> str:
@@ -273,7 +279,8 @@ def add_map(
         return ", and ".join(parts)
 
     if isinstance(target, Contrast):
-        opening = f"In {target.positive} against {target.negative}"
+        negative, positive = _groups(maps.cohort, target)
+        opening = f"In {positive} against {negative}"
     else:
         opening = f"For each unit more of {target.name}"
     nothing = "no part of the surface was shown to differ"

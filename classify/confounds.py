@@ -1,5 +1,6 @@
 """What can tell groups apart with no disease: age, sex, site, and how a scan was made."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -107,10 +108,17 @@ def read_confound(people: People, column: str, as_category: bool = False) -> Con
         if kind == "voxel size":  # Headers are in single precision.
             values = values.round(3)
         return Confound(column, name, values, None)
-    codes, found = pd.factorize(np.array(levels_of(cells), object), sort=True)
-    written = dict(zip(reversed(codes.tolist()), reversed(cells)))
-    levels = [str(written[code]) for code in range(len(found))]
-    return Confound(column, name, np.where(codes < 0, np.nan, codes), levels)
+    own = levels_of(cells)
+    written = dict(zip(reversed(own), reversed(cells)))  # as each is first written
+    found = sorted(filter(None, written), key=_naturally)
+    codes = {level: float(code) for code, level in enumerate(found)}
+    values = np.array([codes.get(level or "", np.nan) for level in own])
+    return Confound(column, name, values, [str(written[level]) for level in found])
+
+
+def _naturally(level: str) -> str:
+    """Site 2 comes before site 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), level)
 
 
 def find_confounds(

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from .covariates import kind_of
 from .effects import FEWEST
 from .targets import Contrast, Target
 
-_CLINICAL = re.compile(r"(pt)?educ(at|ation)?(years)?|mmse|moca")
+_CLINICAL = {"education": r"(pt)?educ(at|ation)?(years)?", "MMSE": "mmse", "MoCA": "moca"}
 _MOST_LEVELS_SHOWN = 8
 
 
@@ -101,9 +102,11 @@ def table_1(cohort: Cohort, targets: Sequence[Target]) -> pd.DataFrame:
     taken = {column_key(name) for name in (cohort.target_column, *(t.column for t in shown))}
     for table in people.tables:
         for column in table.columns:
-            if _CLINICAL.fullmatch(key := column_key(column)) and key not in taken:
-                shown.append(read_confound(people, column))
-                taken.add(key)
+            key = column_key(column)
+            for name, pattern in _CLINICAL.items():
+                if re.fullmatch(pattern, key) and key not in taken:
+                    shown.append(replace(read_confound(people, column), name=name))
+                    taken.add(key)
 
     # Merged groups may share people, and then no test applies.
     are_apart = np.sum(list(members.values()), axis=0).max() == 1

@@ -12,7 +12,7 @@ from .intervals import Estimate, around, cross_validated_error, interval
 from .metrics import Metric
 from .modalities import FeatureSet
 from .problem import Draw, Progress
-from .roc import mean_roc
+from .roc import pooled_roc, roc
 from .splits import Splits
 from .tables import Key, StudyTables
 from .targets import Contrast
@@ -108,8 +108,8 @@ def report_people(
             "score": mean_by_person(scores),
             "called_positive": mean_by_person(scores > comparison.learner.threshold),
         }
-        truth = target.values[splits.held_out]
-        tables.add("roc", key, mean_roc(result.scores, truth, scored))
+        curve = roc if times.max() == 1 else pooled_roc
+        tables.add("roc", key, curve(scores, target.values[people]))
     else:
         columns = {"observed": target.values, "score": mean_by_person(scores)}
     tables.add("scores", key, {"subject": comparison.subjects, **columns, "times_held_out": times})

@@ -19,25 +19,12 @@ def roc(scores: HostArray, truth: HostArray) -> dict[str, HostArray]:
     return {"false_positive_rate": false, "true_positive_rate": true}
 
 
-def mean_roc(scores: HostArray, truth: HostArray, scored: HostArray) -> dict[str, HostArray]:
-    """Of (splits, places) scores, at 101 false positive rates. Its area is about the mean AUC.
+def pooled_roc(scores: HostArray, truth: HostArray) -> dict[str, HostArray]:
+    """Of many splits' scores together, at 101 false positive rates.
 
-    Two models' scores have no common scale, so each is first replaced by the share of its split's
-    negatives that it outscores. If no split has both groups, the scores are pooled as they are.
+    A mean of the folds' own curves would mislead: a fold with two negatives has only three steps.
     """
-    negatives, positives = scored & (truth == 0), scored & (truth == 1)
-    has_both = (negatives.any(1) & positives.any(1))[:, None]
-    if not has_both.any():
-        return roc(scores[scored], truth[scored])
-
-    def ranks_among(who: HostArray) -> HostArray:
-        return np.asarray(rankdata(np.where(who, scores, np.inf), axis=1))
-
-    outscored = np.where(
-        negatives, ranks_among(negatives) - 0.5, ranks_among(scored) - ranks_among(positives)
-    )
-    shares = outscored / np.maximum(negatives.sum(1, keepdims=True), 1)
-    false, true = roc(shares[scored & has_both], truth[scored & has_both]).values()
+    false, true = roc(scores, truth).values()
     # At a vertical step, take its middle, so that the area is kept.
     before, after = (np.interp(_GRID + nudge, false, true) for nudge in (-1e-9, 1e-9))
     rates = np.append(after[0], (before + after)[1:] / 2)

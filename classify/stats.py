@@ -127,7 +127,7 @@ def _run(
         if maps.regions and (mapped := maps.with_every_region(target)):
             found["surface_tests"] = tests = maps.tests(mapped, permutations, seed, device)
             if len(tests):
-                add_map(answers[-1], mapped, maps.templates, tests)
+                add_map(answers[-1], maps, mapped, tests)
         if isinstance(target, Contrast):
             found["demographics"] = contrast_tests(cohort, target)
             found["logistic"] = _logistic(cohort, target, modelled)

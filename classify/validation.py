@@ -97,4 +97,4 @@ def _score(
     tables.add("scores", key, {"subject": subjects, **columns})
     is_external = key.protocol == EXTERNAL
     tables.add_estimates(key, estimates, CONFIDENCE if is_external else "optimistic")
-    return answer_of_validation(own, matching, key, estimates, trained, is_external)
+    return answer_of_validation(cohort, own, matching, key, estimates, trained, is_external)

@@ -67,8 +67,8 @@ def _candidates(corners: HostArray, points: HostArray, axis: int) -> tuple[HostA
     normals /= np.sqrt(np.maximum(_dot(normals, normals), _TINY))
     ones, squares, point_squares = np.ones(len(order)), _dot(centres, centres), (points**2).sum(1)
     slack = _ROUNDING * max(squares.max(), point_squares.max())
-    # With a point's row (x, y, z, 1, its square less reach², reach), these give its squared distance
-    # from a centre, less (reach + radius)²; and its height over a plane.
+    # With a point's row (x, y, z, 1, its square less reach², reach), these give its squared
+    # distance from a centre, less (reach + radius)².
     balls = np.vstack([-2 * centres, squares - radii**2, ones, -2 * radii]).astype(np.float32)
     to_centres = np.vstack([-2 * centres, squares]).astype(np.float32)
     rows = np.column_stack([points, np.ones(len(points)), point_squares, 0 * point_squares])

@@ -78,13 +78,14 @@ def commands(folder: Path, device: str = "auto") -> list[list[str]]:
         return f"./{path}" if path.startswith("-") else path
 
     table, where = at("features.csv"), [] if device == "auto" else ["--device", device]
-    study = ["classify", table, "--labels", at("participants.tsv"), "--target", "group", *where]
-    features = ["--features", "shape,volume,pet,texture"]
+    study = [table, "--labels", at("participants.tsv"), "--target", "group", *where]
+    features = ["--features", "shape,volume,surface,pet,texture"]
     return [
         ["extract", at("manifest.csv"), *features, *where, "-o", table],
         ["qc", table, "-o", at("quality.html")],
-        [*study, "--model", "dqda", "--permutations", "99", "-o", at("radiomics")],
-        [*study, "-o", at("multimodal")],
+        ["stats", *study, "-o", at("stats")],
+        ["classify", *study, "--model", "dqda", "--permutations", "99", "-o", at("radiomics")],
+        ["classify", *study, "-o", at("multimodal")],
     ]
 
 

@@ -17,6 +17,7 @@ from zernike_gpu import synthetic
 from zernike_gpu.classify.rescans import first_scans
 from zernike_gpu.classify.solvers import Solver, svm_grid
 from zernike_gpu.classify.study import run_study
+from zernike_gpu.classify.vertices import Surface, vertex_tests
 from zernike_gpu.errors import ShapeError
 from zernike_gpu.features.texture.api import texture_features
 from zernike_gpu.kernels.device import CPU, Device, HostArray
@@ -28,6 +29,7 @@ from zernike_gpu.moments.series import Series
 from zernike_gpu.moments.settings import TOLERANCE
 from zernike_gpu.shapes.mask import Mask
 from zernike_gpu.shapes.mesh import Mesh, MeshBatch
+from zernike_gpu.surfaces.api import align
 
 _SIGNS = np.repeat([-1, 1], [14, 19])
 
@@ -224,6 +226,18 @@ def _rescans(device: Device) -> HostArray:
     return first_scans(scans, device)
 
 
+def _surface_distances(device: Device) -> HostArray:
+    masks = [Mask(inside) for inside in _hippocampi()]
+    return align([*masks, _surfaces()[0]], device=device).distances
+
+
+def _vertex_tests(device: Device) -> HostArray:
+    X, _ = _subjects(42)
+    surface, strata = Surface(X[:, 2:], nuisance=X[:, :2]), np.arange(len(X)) % 3
+    (tests,) = vertex_tests([surface], _SIGNS, strata, 999, np.random.default_rng(0), device)
+    return np.append(tests.t, tests.p_fwe)
+
+
 # The SVM solvers stop at a duality gap of 1e-8, which leaves w uncertain by about its square root.
 PATHS = [
     GpuPath("masks", _masks),
@@ -234,6 +248,8 @@ PATHS = [
     GpuPath("voxel mode, with weights", _weighted_voxels),
     GpuPath("the mesh check", _mesh_check, tolerance=0),
     GpuPath("reconstruction", _reconstruction),
+    GpuPath("distances from a template", _surface_distances, tolerance=1e-6),
+    GpuPath("tests at vertices", _vertex_tests, tolerance=1e-3),  # A p may move by one in 1,000.
     GpuPath("texture", _texture),
     GpuPath("SVMs of few features", partial(_svm_grid, features=3), tolerance=1e-4),
     GpuPath("SVMs of many features", partial(_svm_grid, features=50), tolerance=1e-4),

@@ -22,6 +22,7 @@ from .base import Fit, Learner
 PENALTIES = np.logspace(-2.5, 2.5, 11)
 """Times the mean diagonal of the people's Gram matrix."""
 _NO_VARIANCE = 1e-12  # Of the largest eigenvalue.
+_NO_SIGNAL = 1e-7  # Scores vary less only by rounding, as when a covariate equals the target.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,5 +147,5 @@ def _midpoint_and_unit(xp: Any, scores: Array, y: Array, share: Array) -> tuple[
     positive = (share @ (scores * y)) / (share @ y)
     negative = (share @ (scores * (1 - y))) / (share @ (1 - y))
     deviation = xp.sqrt(share @ (scores - share @ scores) ** 2)
-    unit = (deviation > 1e-12) / xp.maximum(deviation, 1e-12)
+    unit = (deviation > _NO_SIGNAL) / xp.maximum(deviation, _NO_SIGNAL)
     return (positive + negative) / 2, unit

@@ -114,7 +114,7 @@ def test_the_result_its_interval_and_the_gain(tmp_path, X, rng):
     assert gain[["estimate", "low", "high"]].to_numpy()[0] == pytest.approx(expected)
     curve = read(tmp_path / "roc.csv").query("feature_set == 'shape'")
     area = np.trapezoid(curve.true_positive_rate, curve.false_positive_rate)
-    assert area == pytest.approx(auc, abs=0.005)
+    assert area == pytest.approx(auc, abs=0.05)  # It pools the folds, and the AUC does not.
 
 
 def test_the_matched_auc(tmp_path, X):
@@ -173,15 +173,11 @@ def test_models_are_compared_on_the_same_folds(X):
     assert gain.estimate == pytest.approx(by_model["auc", "svm"] - by_model["auc", "ridge"])
 
 
-def test_the_mean_roc_curve_ignores_each_splits_own_scale(rng):
-    truth = np.tile(np.repeat([0, 1], 50), (6, 1))
-    scores, scored = rng.normal(truth, 1), rng.random(truth.shape) < 0.9
-    curve = roc.mean_roc(scores, truth, scored)
-    rescaled = roc.mean_roc(scores * 2.0 ** np.arange(6)[:, None], truth, scored)
-    assert (curve["true_positive_rate"] == rescaled["true_positive_rate"]).all()
-    aucs = [roc_auc_score(y[who], own[who]) for y, own, who in zip(truth, scores, scored)]
-    area = np.trapezoid(curve["true_positive_rate"], curve["false_positive_rate"])
-    assert area == pytest.approx(np.mean(aucs), abs=0.005)
+def test_the_pooled_roc_curve_keeps_its_area(rng):
+    truth = np.repeat([0, 1], [250, 150])
+    scores = rng.normal(truth, 1).round(1)
+    false, true = roc.pooled_roc(scores, truth).values()
+    assert np.trapezoid(true, false) == pytest.approx(roc_auc_score(truth, scores), abs=0.002)
 
 
 @pytest.mark.parametrize(("model", "draws"), [("ridge", 30), ("dqda", 30), ("svm", 8)])

@@ -159,7 +159,7 @@ def test_the_command_writes_every_table_and_finds_the_planted_feature(tmp_path, 
     path, out = stored(tmp_path, frame.drop(columns=["age", "sex"])), tmp_path / "study"
     call = "classify", path, "--target", "group", "-o", out, "--resamples", "10", "--device", "cpu"
     status, messages = run(*call, "--permutations", "19")
-    assert (status, "ridge regression on shape+raw_volume" in messages) == (0, True)
+    assert (status, "ridge regression on shape + volume" in messages) == (0, True)
     results = read(out / "results.csv")
     assert results.columns.tolist() == COLUMNS.split()
     assert results.groupby(["protocol", "model", "interval_kind"]).size().to_dict() == {

@@ -43,3 +43,5 @@ for order, count in ((0, 1), (7, 257), (60, 31)):
     coefficients = rng.normal(size=(order + 1, order + 1, order // 2 + 1, 2))
     points = rng.uniform(-0.5, 0.5, (count, 3))
     assert np.isfinite(gpu.get(sum_series(gpu, coefficients, points))).all()
+
+assert np.isfinite(zg.align([blob, solids.spindle(257), blob], device=gpu).residuals).all()

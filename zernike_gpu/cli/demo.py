@@ -17,7 +17,7 @@ def demo(
     folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
     device: options.Device = "auto",
 ) -> None:
-    """Make a synthetic cohort, and run both studies on it with the ordinary commands.
+    """Make a synthetic cohort, and map and classify it with the ordinary commands.
 
     \b
     Example:
@@ -32,8 +32,9 @@ def demo(
         if status := context.find_root().command.main(arguments, standalone_mode=False):
             raise Exit(status)
         sys.stdout.flush()
-    show(f"\nThe data are synthetic. Open these in a browser:\n{folder / 'quality.html'}")
-    show(f"{folder / 'radiomics' / 'report.html'}\n{folder / 'multimodal' / 'report.html'}")
+    show("\nThe data are synthetic. Open these in a browser:")
+    for page in ("quality", "stats/report", "radiomics/report", "multimodal/report"):
+        show(str(folder / f"{page}.html"))
 
 
 def _program() -> list[str]:

@@ -1,20 +1,23 @@
 """Surfaces, and maps on them, as GIfTI."""
 
 import numpy as np
-from nibabel.gifti import GiftiDataArray, GiftiImage
+from nibabel.gifti.gifti import GiftiDataArray, GiftiImage
 
 from zernike_gpu.kernels.device import HostArray
 
 
-def surface_bytes(vertices: HostArray, faces: HostArray) -> bytes:
+def surface_bytes(vertices: HostArray, faces: HostArray, values: HostArray | None = None) -> bytes:
+    """With any `values`, a number for each vertex, in the same file."""
     arrays = [
-        GiftiDataArray(vertices.astype(np.float32), "NIFTI_INTENT_POINTSET"),
-        GiftiDataArray(faces.astype(np.int32), "NIFTI_INTENT_TRIANGLE"),
+        GiftiDataArray(vertices.astype(np.float32), "pointset"),
+        GiftiDataArray(faces.astype(np.int32), "triangle"),
     ]
-    return GiftiImage(darrays=arrays).to_bytes()
+    if values is not None:
+        arrays.append(GiftiDataArray(values.astype(np.float32), "shape"))
+    return bytes(GiftiImage(darrays=arrays).to_bytes())
 
 
 def map_bytes(values: HostArray, name: str) -> bytes:
-    """A number for each vertex."""
-    array = GiftiDataArray(values.astype(np.float32), "NIFTI_INTENT_SHAPE", meta={"Name": name})
-    return GiftiImage(darrays=[array]).to_bytes()
+    """A number for each vertex of a surface in another file."""
+    array = GiftiDataArray(values.astype(np.float32), "shape", meta={"Name": name})
+    return bytes(GiftiImage(darrays=[array]).to_bytes())

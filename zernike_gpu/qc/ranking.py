@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from zernike_gpu.core.regions import pairs_among
+from zernike_gpu.core.template import RESIDUAL, patch_quantity
 from zernike_gpu.errors import FileError
 from zernike_gpu.formats.feature_table import FeatureTable
 from zernike_gpu.formats.tables import Table
 from zernike_gpu.kernels.device import HostArray
 
-KINDS = ("shape", "volume", "asymmetry", "missing", "slices", "cavity")
+KINDS = ("shape", "surface", "volume", "asymmetry", "missing", "slices", "cavity")
 UNUSUAL = 5.0
 """A score from which a subject is worth a look."""
 NOTABLE = 3.0
@@ -77,11 +78,13 @@ def shape_scores(descriptors: HostArray) -> HostArray:
 @dataclass
 class RegionColumns:
     volume: str | None = None
+    residual: str | None = None  # of its fit to a template
+    patch: str | None = None  # any one, which is empty where that fit failed
     descriptors: list[str] = field(default_factory=list)
 
 
 def regions_in(features: FeatureTable) -> dict[str, RegionColumns]:
-    """Those that have shape or volume. The mean of a pair is no region."""
+    """Those that have shape, surface or volume. The mean of a pair is no region."""
     regions: dict[str, RegionColumns] = defaultdict(RegionColumns)
     measured = set()
     for name, column in features.columns.items():
@@ -91,6 +94,10 @@ def regions_in(features: FeatureTable) -> dict[str, RegionColumns]:
             regions[column.region].descriptors.append(name)
         elif column.quantity == "volume_mm3":
             regions[column.region].volume = name
+        elif column.quantity == RESIDUAL:
+            regions[column.region].residual = name
+        elif column.quantity == patch_quantity(0):
+            regions[column.region].patch = name
         elif column.role == "quality":
             measured.add(column.region)
     if not regions:
@@ -111,10 +118,12 @@ def table_checks(table: Table, regions: dict[str, RegionColumns]) -> Iterator[Ch
             yield _volume(region, volumes[region])
         if columns.descriptors:
             yield _shape(region, table.matrix(columns.descriptors))
+        if columns.residual and columns.patch:
+            yield _surface(region, table.numbers(columns.residual), table.numbers(columns.patch))
         if columns.volume:
             yield _missing(region, volumes[region])
-        else:
-            yield _missing(region, table.numbers(columns.descriptors[0]))
+        elif name := next(iter(columns.descriptors), columns.residual):
+            yield _missing(region, table.numbers(name))
     for pair, (left, right) in pairs_among(list(volumes)).items():
         yield _asymmetry(pair, volumes[left], volumes[right])
 
@@ -125,6 +134,19 @@ def _median(values: HostArray) -> float:
 
 def _shape(region: str, descriptors: HostArray) -> Check:
     return Check("shape", region, shape_scores(descriptors), lambda _: "has an unusual shape")
+
+
+def _surface(region: str, residuals: HostArray, patch: HostArray) -> Check:
+    """A shape that was refused, as a mirrored one is, is always worth a look."""
+    usual, is_refused = _median(residuals), np.isfinite(residuals) & np.isnan(patch)
+    scores = deviations(np.log(residuals.clip(1e-9)), 0.15)
+
+    def told(row: int) -> str:
+        if is_refused[row]:
+            return "fits the template only when mirrored, or not at all"
+        return f"lies {residuals[row]:.2g} mm from the template, against a median of {usual:.2g}"
+
+    return Check("surface", region, np.where(is_refused, np.fmax(scores, UNUSUAL), scores), told)
 
 
 def _volume(region: str, volumes: HostArray) -> Check:

@@ -143,7 +143,7 @@ def _open(path: Path) -> tuple[FeatureTable, FileError | None]:
         return open_features(path, ID_COLUMNS), None
     except FileError as error:
         cells = open_table(path, ID_COLUMNS, name=path.name)  # This raises if the fault is here.
-        return FeatureTable(cells, None, meanings(cells.columns, None)), error
+        return FeatureTable(cells, None, meanings(cells.columns, None), path), error
 
 
 def _origin(

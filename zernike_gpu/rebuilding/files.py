@@ -2,11 +2,11 @@
 
 import nibabel as nib
 import numpy as np
-from nibabel.gifti.gifti import GiftiDataArray
 from zlib_ng import gzip_ng
 
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.files import suffix_of
+from zernike_gpu.formats.gifti import surface_bytes
 from zernike_gpu.moments.reconstruction import LEVEL, Reconstruction
 from zernike_gpu.shapes.grid import Grid
 
@@ -55,11 +55,7 @@ def _nifti(rebuilt: Reconstruction, grid: Grid) -> bytes:
 def _mesh(rebuilt: Reconstruction, suffix: str) -> bytes:
     mesh, signs = rebuilt.signed_mesh()
     if suffix == ".gii":
-        arrays = {"pointset": mesh.vertices.astype(np.float32), "triangle": mesh.faces}
-        if rebuilt.component:
-            arrays["shape"] = signs.astype(np.float32)
-        parts = [GiftiDataArray(array, intent) for intent, array in arrays.items()]
-        return bytes(nib.GiftiImage(darrays=parts).to_bytes())
+        return surface_bytes(mesh.vertices, mesh.faces, signs if rebuilt.component else None)
     import trimesh
 
     colours = np.where(signs[:, None] > 0, _RED, _BLUE) if rebuilt.component else None

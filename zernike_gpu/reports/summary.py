@@ -14,7 +14,7 @@ _MOST_ROWS, _FEATURES_SHOWN = 40, 3
 
 def answers_text(answers: Sequence[Mapping[str, Any]]) -> str:
     """Each answer, with its gain over volume and its details indented under it."""
-    lines = []
+    lines: list[str] = []
     for answer in answers:
         lines += filter(None, (answer["surface"], answer["sentence"]))
         lines += [f"  {text}" for text in (answer["gain"], *answer["details"]) if text]

@@ -19,7 +19,7 @@ from zernike_gpu.core.study import LEVEL
 from zernike_gpu.kernels.device import HostArray
 
 from .names import region_name
-from .panels import KEY_SIZE, PAGE, Scale, fitted, write
+from .panels import KEY_SIZE, PAGE, Look, Scale, fitted, write
 from .rendering import View
 from .view import StudyView
 
@@ -164,7 +164,7 @@ class _Sheet:
 
         def line(start: float, length: float, text: str, thickness: float) -> None:
             ends = [start, start + length], [0.33, 0.33]
-            look = {"color": "black", "linewidth": thickness, "solid_capstyle": "butt"}
+            look: Look = {"color": "black", "linewidth": thickness, "solid_capstyle": "butt"}
             figure.add_artist(Line2D(*ends, transform=figure.dpi_scale_trans, **look))
             write(figure, start + length / 2, 0.19, text, size=KEY_SIZE, ha="center")
 

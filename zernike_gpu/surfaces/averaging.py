@@ -33,8 +33,8 @@ _FIRST_ROUND = 32  # Shapes, whose mean takes the place of the one that the othe
 _VERTICES_PER_SQUARE = 1.2  # On the mean surface, for each voxel's face's worth of a shape's area.
 _BLUR = 0.8  # In voxels.
 _LLOYD_STEPS = 10
-# Mirroring left 100 real hippocampi with 1.1 of their residual or more, or 0.87 or less if they were
-# of the other side.
+# Mirroring left 100 real hippocampi with 1.1 of their residual or more, or 0.87 or less if they
+# were of the other side.
 _HIGHEST_MIRROR_LIMIT = 0.9
 _SPREADS, _LEAST_SPREAD = 3.5, 0.12
 
@@ -94,7 +94,7 @@ def build_template(shapes: Sequence[Mask | Mesh], are_oriented: Sequence[bool]) 
 def _most_typical(solids: list[_Solid]) -> _Solid:
     """By its volume, and its spread along its three axes."""
     sizes = np.log([[each.volume, *np.linalg.eigvalsh(np.cov(each.samples))] for each in solids])
-    return solids[abs(sizes - np.median(sizes, axis=0)).sum(1).round(6).argmin()]
+    return solids[int(abs(sizes - np.median(sizes, axis=0)).sum(1).round(6).argmin())]
 
 
 def _as_it_lies(solid: _Solid) -> _Posed:
@@ -185,12 +185,12 @@ def _patches(vertices: HostArray, faces: HostArray) -> HostArray:
     while len(seeds) < PATCHES:
         gaps = np.minimum(gaps, ((points - points[seeds[-1]]) ** 2).sum(1))
         seeds.append(int(gaps.argmax()))
-    patches: HostArray = KDTree(points[seeds]).query(points)[1]
+    patches = np.asarray(KDTree(points[seeds]).query(points)[1])
     for _ in range(_LLOYD_STEPS):
         middles = np.column_stack(
             [np.bincount(patches, x) / np.bincount(patches) for x in points.T]
         )
-        moved = KDTree(middles).query(points)[1]
+        moved = np.asarray(KDTree(middles).query(points)[1])
         if len(np.unique(moved)) == PATCHES:
             patches = moved
     return patches.astype(np.int32)
