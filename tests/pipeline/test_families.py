@@ -42,6 +42,7 @@ def test_a_new_family_is_a_module_and_a_line(tmp_path, with_toy):
     assert (column.family, column.region, column.settings) == ("slices", "roi", {"slice_axis": 1})
     with pytest.raises(zg.SettingsError, match="unless --features includes slices"):
         extract(tmp_path / "a.nii", slice_axis=1)
+    assert len(extract(tmp_path / "a.nii", register_pet=False)) == 1
     with pytest.raises(zg.SettingsError, match=r"wrong type.*slice_axis"):
         extract(tmp_path / "a.nii", features="slices", slice_axis="y")
 
@@ -103,7 +104,7 @@ def test_a_bad_t1_or_pet_empties_only_its_own_cells(tmp_path, t1, monkeypatch):
         {"pet_fdg": heads.save_pet(tmp_path / "off.nii", affine=elsewhere), "t1": t1},
     )
     options = ["--features", "shape,volume,pet,texture", "--order", "2", "--device", "cpu"]
-    call = ["extract", str(manifest), "-o", str(tmp_path / "t.csv"), *options]
+    call = ["extract", str(manifest), "-o", str(tmp_path / "t.csv"), "--no-register-pet", *options]
     done = CliRunner().invoke(app, call, catch_exceptions=False)
     assert done.exit_code == 1
     failures = read(tmp_path / "t.failures.csv")

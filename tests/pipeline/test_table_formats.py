@@ -168,6 +168,7 @@ def test_no_edit_of_a_sidecar_crashes_qc(tmp_path, version):
     sidecar = json.loads(path.read_text())
     if version == 1:
         sidecar = format_1_sidecar(tmp_path / "in") | {"source": sidecar["source"]}
+        del sidecar["settings"]["register_pet"]  # These scans have no PET.
     edits = [(place, value) for place in places_in(sidecar) for value in EDITS]
     outcomes = set()
     for place, value in edits[::_STRIDE]:

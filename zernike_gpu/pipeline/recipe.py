@@ -43,8 +43,9 @@ class Recipe:
             options_class = registration.options_class()
             given = _take(family_options, options_class)
             if name not in asked and name != "shape":
-                if given:
-                    option = next(iter(given)).replace("_", "-")
+                # To turn off what is not asked for contradicts nothing.
+                if idle := [option for option, value in given.items() if value is not False]:
+                    option = idle[0].replace("_", "-")
                     raise SettingsError(
                         f"--{option} has no effect unless --features includes {name}"
                     )
