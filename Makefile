@@ -8,7 +8,10 @@ DRIVER_CUDA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA (UMD )?Version
 OLD_CARDS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | grep -E '^([1-6]\.|7\.[0-4])')
 CUDA ?= $(if $(DRIVER_CUDA),$(if $(OLD_CARDS),12,$(DRIVER_CUDA)))
 GPU_EXTRA := $(if $(CUDA),cuda$(CUDA))
-DEV_EXTRAS := dev,$(or $(GPU_EXTRA),nvrtc)
+DEV_EXTRAS := dev,segment,$(or $(GPU_EXTRA),nvrtc)
+# With no GPU, the tests take one release of PyTorch, and pip then prefers its CPU build wherever it
+# can see one: 0.2 GB in place of 3 GB. docs/segment.md says how to show it one.
+TORCH ?= $(if $(GPU_EXTRA),,torch==2.13.0)
 
 .PHONY: demo install test bench clean
 
@@ -40,5 +43,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev-$(GPU_EXTRA): pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$(DEV_EXTRAS)]'
+	$(BIN)/python -m pip install --quiet --editable '.[$(DEV_EXTRAS)]' $(TORCH)
 	@touch $@

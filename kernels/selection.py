@@ -87,9 +87,14 @@ def _current_gpu() -> Device:
     return current_gpu()
 
 
+def has_driver() -> bool:
+    """Whether NVIDIA's driver is installed."""
+    return _driver_version() is not None
+
+
 def gpu_may_be_usable() -> bool:
     """A guess that, unlike `gpu_obstacle`, does not wait for CuPy to start."""
-    return find_spec("cupy") is not None and _driver_version() is not None
+    return find_spec("cupy") is not None and has_driver()
 
 
 @cache

@@ -21,6 +21,7 @@ from .pipeline.api import extract as extract
 from .pipeline.loading import load as load
 from .qc.report import quality_report as quality_report
 from .rebuilding.api import reconstruct as reconstruct
+from .segment.api import segment_t1 as segment_t1
 from .shapes.mask import Mask as Mask
 from .shapes.mesh import Mesh as Mesh
 from .shapes.mesh import MeshBatch as MeshBatch

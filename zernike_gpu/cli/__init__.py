@@ -14,6 +14,7 @@ from .extract import extract
 from .machine import bench, info
 from .qc import qc
 from .reconstruct import reconstruct
+from .segment import segment
 from .terminal import say, show_messages
 
 app = typer.Typer(
@@ -23,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (extract, qc, classify, stats, predict, reconstruct, demo, info, bench):
+for command in (segment, extract, qc, classify, stats, predict, reconstruct, demo, info, bench):
     app.command()(command)
 
 

@@ -7,14 +7,12 @@ from pathlib import Path
 from time import perf_counter
 from typing import Annotated, Any, Literal, get_type_hints
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from zernike_gpu.features.registry import DEFAULT_FEATURES, FAMILIES
 
 from . import options
-from .terminal import progress_bar, say
-
-_FAILURES_SHOWN = 3
+from .terminal import exit_with_failures, progress_bar, resumable, say
 
 
 def with_family_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -90,9 +88,7 @@ def extract(
     jobs: Annotated[
         int | None, Option("--jobs", "-j", help="Processes. [default: every core that it may use]")
     ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
+    scheduler: options.Scheduler = None,
     **family_options: Any,
 ) -> None:
     """Write a table of descriptors and volumes, with a row per subject.
@@ -128,18 +124,14 @@ def extract(
         mode=mode,
         **family_options,
     )
-    try:
-        with progress_bar("scans") as progress:
-            run = run_extraction(
-                Inputs(inputs, segmentation, bids),
-                recipe,
-                Resources(device, jobs, scheduler),
-                output=output,
-                progress=progress,
-            )
-    except KeyboardInterrupt:
-        say("interrupted; run the same command again to resume")
-        raise Exit(130) from None
+    with resumable(), progress_bar("scans") as progress:
+        run = run_extraction(
+            Inputs(inputs, segmentation, bids),
+            recipe,
+            Resources(device, jobs, scheduler),
+            output=output,
+            progress=progress,
+        )
 
     for note in run.sidecar.notes:
         say(f"warning: {note}")
@@ -147,8 +139,8 @@ def extract(
     reused = f" ({run.reused:,} from an earlier run)" if run.reused else ""
     say(f"wrote {rows}{reused} to {output} in {perf_counter() - start:.1f} s")
     if run.failures:
-        for failure in run.failures[:_FAILURES_SHOWN]:
+        lines = []
+        for failure in run.failures:
             part = "" if failure["family"] == WHOLE_SCAN else f" ({failure['family']} only)"
-            say(f"failed{part}: {failure['file']}: {failure['cause']}")
-        say(f"{len(run.failures):,} failed; all are listed in {Outputs(output).failures}")
-        raise Exit(1)
+            lines.append(f"failed{part}: {failure['file']}: {failure['cause']}")
+        exit_with_failures(lines, listed_in=Outputs(output).failures)

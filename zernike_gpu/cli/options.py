@@ -23,6 +23,7 @@ Segmentation = Annotated[
 Threshold = Annotated[
     float | None, Option(help="For probability maps: voxels above this are inside.")
 ]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 CloseHoles = Annotated[bool, Option("--close-holes", help="Cap the holes of open meshes.")]
 Scale = Annotated[str, Option(metavar="gyration|farthest|MM", help="How the ball's radius is set.")]
 

@@ -4,8 +4,13 @@ import logging
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+
+from typer import Exit
+
+_FAILURES_SHOWN = 3
 
 
 def _plain(message: str) -> str:
@@ -21,6 +26,24 @@ def show(result: str) -> None:
     """What the terminal's encoding lacks is shown as escapes, as on standard error."""
     encoding = sys.stdout.encoding
     print(_plain(result).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def exit_with_failures(lines: Sequence[str], listed_in: Path) -> None:
+    """Show the first few of these `lines`, one for each failure, and exit with status 1."""
+    for line in lines[:_FAILURES_SHOWN]:
+        say(line)
+    say(f"{len(lines):,} failed; all are listed in {listed_in}")
+    raise Exit(1)
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    """Go around work that keeps what it has finished."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        say("interrupted; run the same command again to resume")
+        raise Exit(130) from None
 
 
 class _Say(logging.Handler):

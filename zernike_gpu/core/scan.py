@@ -36,7 +36,8 @@ class Scan:
     stream: str | None = None  # the program, and the kind of run, that segmented it
     folder: Path | None = None  # its FreeSurfer scan folder
     stats: tuple[Path, ...] = ()  # files that may state its intracranial volume, the best first
-    icv: float | None = None  # from a table of many scans, in mm³
+    icv: float | None = None  # from a sidecar or a table of many scans, in mm³
+    t1: Path | None = None  # that was segmented, if a sidecar names it
     manifest: Path | None = None  # that lists it
     cells: dict[str, str] | None = None  # its manifest's other columns
     problem: str | None = None  # why it cannot be read, if that is plain already

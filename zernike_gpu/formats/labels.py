@@ -117,7 +117,8 @@ def read_labels(
         if (count := count + len(starts)) > MOST_RUNS:
             raise FileError(
                 f"{volume.path}: its values change over {MOST_RUNS:,} times, as in an intensity "
-                "image; give its segmentation instead"
+                "image; give its segmentation instead, which for a T1's "
+                "hippocampi `zernike-gpu segment` makes"
             )
 
     # Most of a label map's runs are longer than one voxel, which spares it the closer look.
@@ -181,13 +182,14 @@ class _Survey:
         if is_intensity_image(rows, threshold):
             raise FileError(
                 f"{self.volume.path}: it is an intensity image, such as a T1 or a PET, not a label "
-                "map or a probability map; give its segmentation instead"
+                "map or a probability map; give its segmentation instead, which for a T1's "
+                "hippocampi `zernike-gpu segment` makes"
             )
         if threshold is None and not self.is_graded() and is_continuous(rows):
             raise FileError(
                 f"{self.volume.path}: its values change at most voxels, so they are not labels. "
-                "For a scan, give its segmentation instead; for a probability map, pass "
-                f"--threshold {np.nanmax(rows) / 2:.3g}"
+                "For a scan, give its segmentation instead (`zernike-gpu segment` makes a T1's); "
+                f"for a probability map, pass --threshold {np.nanmax(rows) / 2:.3g}"
             )
 
     def as_labels(self, values: HostArray) -> HostArray:

@@ -3,11 +3,14 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from zernike_gpu.core.scan import Scan
+from zernike_gpu.errors import FileError
 from zernike_gpu.formats import hippunfold
 from zernike_gpu.formats.files import VOLUME_SUFFIXES, printable, suffix_of
+from zernike_gpu.formats.segmented import SEGMENTER, is_segmented, read_segmented, sidecar_beside
 from zernike_gpu.formats.unread import unread_format
 
 from .names import FileSet, Wanted, names_in, one_set
@@ -32,6 +35,11 @@ def space_of(path: Path) -> str:
     """The space that an image is in; OWN_SPACE for any that lines up with the subject's T1."""
     named = entities(path).get("space", OWN_SPACE)
     return _SAME_SPACE.get(named, named)
+
+
+def is_native(path: Path) -> bool:
+    """Whether an image shows the head at its own size and shape, and not at a template's."""
+    return space_of(path) in _NO_TEMPLATE
 
 
 class Inheritance:
@@ -71,10 +79,12 @@ def scan_of(files: FileSet, tables: Inheritance) -> Scan:
     """The scan in these `files`, which have BIDS names. `tables` finds their labels' names."""
     own = entities(files.path)
     stream = "hippunfold" if hippunfold.atlas_of(files.path) else "bids"
-    if (space := space_of(files.path)) not in _NO_TEMPLATE:
-        stream += f"-space-{printable(space)}"
+    if is_segmented(files.path):
+        stream = SEGMENTER
+    if not is_native(files.path):
+        stream += f"-space-{printable(space_of(files.path))}"
     parts = [part._replace(label_table=next(tables.of(part.path), None)) for part in files.parts]
-    return Scan(
+    scan = Scan(
         subject=printable(f"sub-{own['sub']}"),
         path=files.path,
         session=printable(f"ses-{own['ses']}") if "ses" in own else None,
@@ -82,6 +92,25 @@ def scan_of(files: FileSet, tables: Inheritance) -> Scan:
         parts=tuple(parts),
         stream=stream,
         problem=files.problem,
+    )
+    return _with_sidecar(scan) if is_segmented(scan.path) else scan
+
+
+def _with_sidecar(scan: Scan) -> Scan:
+    """With what `segment` recorded: the user's own ids, the T1 and its intracranial volume."""
+    sidecar = sidecar_beside(scan.path)
+    try:
+        record = read_segmented(sidecar)
+    except FileError as error:
+        return replace(scan, problem=f"{error}, or run `zernike-gpu segment` again")
+    return replace(
+        scan,
+        subject=record.subject,
+        session=record.session,
+        person=record.person,
+        visit=record.visit,
+        icv=record.measures.intracranial_volume,
+        t1=record.t1_path(sidecar),
     )
 
 
@@ -137,7 +166,7 @@ def _preferred(candidates: list[Path], wanted: Wanted) -> list[Path]:
         kind = min((kinds.index(value) for value in own.values() if value in kinds), default=2)
         return (
             unread_format(path.name) is not None,
-            space not in _NO_TEMPLATE,
+            not is_native(path),
             0 if wanted.pattern else kind,
             space != OWN_SPACE,
             not own.get("space", "").startswith("crop"),  # HippUnfold's crops are finer.
@@ -146,4 +175,7 @@ def _preferred(candidates: list[Path], wanted: Wanted) -> list[Path]:
 
     ranks = [rank(path) for path in candidates]
     best = min(ranks)
-    return [path for path, own in zip(candidates, ranks) if own == best]
+    preferred = [path for path, own in zip(candidates, ranks) if own == best]
+    if all(map(is_segmented, preferred)):  # Of several T1s of one visit, all of which passed.
+        return [min(preferred, key=lambda path: (len(entities(path)), path.name))]
+    return preferred

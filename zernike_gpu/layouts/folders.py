@@ -59,7 +59,8 @@ def _is_pattern(text: str) -> bool:
 
 
 @contextmanager
-def _as_wrong_call(path: Path) -> Iterator[None]:
+def as_wrong_call(path: Path) -> Iterator[None]:
+    """Go around the search of an input: if its `path` cannot be read, the call must change."""
     try:
         yield
     except OSError as error:
@@ -97,7 +98,7 @@ class _Search:
         plain = dict.fromkeys(path for path in inputs if self._is_plain_file(path))
         by_first_file = {own.path: own for own in loose.segmentations_among(list(plain))}
         for path in inputs:
-            with _as_wrong_call(path):
+            with as_wrong_call(path):
                 if path in by_first_file:
                     yield from _with_sources([self._scan_of(by_first_file[path])], path.parent)
                 elif path in plain:
@@ -111,7 +112,7 @@ class _Search:
 
     @staticmethod
     def _is_plain_file(path: Path) -> bool:
-        with _as_wrong_call(path):
+        with as_wrong_call(path):
             path.lstat()  # A wrong path is a wrong call. A dangling link is one unreadable file.
             return not path.is_dir() and not files.suffix_of(path.name, files.TABLE_SUFFIXES)
 
@@ -120,7 +121,7 @@ class _Search:
         return SettingsError(
             f"{path}: no {wanted} found. Name a FreeSurfer subjects folder, a BIDS derivatives "
             "folder with *_dseg files, or a folder of files; for a folder per subject, add "
-            "--segmentation with the file's name"
+            "--segmentation with the file's name. For raw T1s, run `zernike-gpu segment` first"
         )
 
     def _scans_in_folder(self, path: Path) -> list[Scan]:

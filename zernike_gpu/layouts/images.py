@@ -38,6 +38,8 @@ def find_t1(scan: Scan, raw: Path | None) -> list[Path]:
     """The scan's T1: none, one, or several between which only the user can choose."""
     if path := listed(scan, "t1"):
         return [path]
+    if scan.t1 and scan.t1.exists():
+        return [scan.t1]
     if scan.folder:
         mri = scan.folder / "mri"
         if found := [mri / name for name in _FREESURFER_T1 if (mri / name).exists()]:
@@ -48,4 +50,4 @@ def find_t1(scan: Scan, raw: Path | None) -> list[Path]:
         if images := [path for path in images if bids.space_of(path) == bids.space_of(scan.path)]:
             own = bids.entities(scan.path).items()
             return [path for path in images if bids.entities(path).items() <= own] or images
-    return []
+    return [scan.t1] if scan.t1 else []  # It has moved, as reading it will say.

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 SMALLEST_ICV = 100_000
 """In mm³. A smaller one was surely given in cm³."""
-_SIDE_COLUMNS = {side: f"segmentation_{side}" for side in SIDES}
 _YES_OR_NO = {"", "0", "1", "yes", "no", "y", "n", "true", "false"}
 
 
@@ -42,14 +41,22 @@ def cells_of(table: "Table", column: str | None) -> list[str]:
     return ["" if cell.lower() in MISSING else cell for cell in table.text(column)]
 
 
-def read_manifest(path: Path, scan_at: Callable[[Path], Scan]) -> Iterator[Scan]:
-    """`scan_at` gives the scan in a file or a FreeSurfer folder."""
+def read_manifest(
+    path: Path, scan_at: Callable[[Path], Scan], files_in: str = "segmentation"
+) -> Iterator[Scan]:
+    """`scan_at` gives the scan in a file or a FreeSurfer folder, of the column `files_in`."""
     from zernike_gpu.formats.tables import read_table
 
-    table = read_table(path, (*ID_COLUMNS, "segmentation", *_SIDE_COLUMNS.values()))
+    side_columns = {side: f"segmentation_{side}" for side in SIDES if files_in == "segmentation"}
+    table = read_table(path, (*ID_COLUMNS, files_in, "t1", *side_columns.values()))
     subject = table.require(*ID_COLUMNS)
-    by_side = {side: own for side, name in _SIDE_COLUMNS.items() if (own := table.find(name))}
-    segmentation = table.find("segmentation") if by_side else table.require("segmentation")
+    by_side = {side: own for side, name in side_columns.items() if (own := table.find(name))}
+    if not by_side and not table.find(files_in) and table.find("t1"):
+        raise FileError(
+            f"{path}: it has a t1 column and no {files_in} column; add one, or pass it to "
+            "`zernike-gpu segment` first"
+        )
+    segmentation = table.find(files_in) if by_side else table.require(files_in)
     session, visit = table.find(*SESSION_COLUMNS), table.find(*VISIT_COLUMNS)
     person, icv = _person_column(table), table.find("icv_mm3")
     stream = table.find("stream")

@@ -3,9 +3,10 @@
 import logging
 import pickle
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
+from typing import Any
 
 from zernike_gpu import __version__
 from zernike_gpu.core.cores import usable_cores
@@ -14,7 +15,7 @@ from zernike_gpu.errors import SettingsError
 from .recipe import Recipe
 from .records import Entry, Failure, Task
 from .relay import lasting_workers, relay
-from .running import Finished, completed, run_here
+from .running import AnyTask, Finished, completed, run_here
 from .workers import WorkerDied
 
 logger = logging.getLogger("zernike_gpu")
@@ -27,6 +28,18 @@ def run_on_cluster(
     tasks: Sequence[Task], recipe: Recipe, device: str, jobs: int | None, address: str
 ) -> Iterator[Finished]:
     """As `run_here`. `device` and `jobs` apply to each Dask worker."""
+    work = partial(_run_part, recipe=recipe, device=device, jobs=jobs)
+    return parts_on_cluster(tasks, work, address, most=_MOST_SCANS_PER_PART)
+
+
+def parts_on_cluster(
+    tasks: Sequence[AnyTask], work: Callable[..., list[Any]], address: str, *, most: int
+) -> Iterator[list[tuple[AnyTask, Any]]]:
+    """Each task with its result, as parts of at `most` so many tasks finish.
+
+    `work(part, sharing=...)` runs on a node, where that many Dask workers share the cores, and
+    returns a result for each task. A task that kills its process twice gets a Failure.
+    """
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -46,11 +59,11 @@ def run_on_cluster(
         client.wait_for_workers(1)
         workers = client.scheduler_info(-1)["workers"].values()
         sharing = max(Counter(worker["host"] for worker in workers).values(), default=1)
-        size = min(_MOST_SCANS_PER_PART, len(tasks) // (8 * max(1, len(workers))) + 1)
+        size = min(most, len(tasks) // (8 * max(1, len(workers))) + 1)
         executor = client.get_executor(pure=False)
 
-        def submit(part: list[Task]) -> Future[bytes]:
-            call = partial(_run_part, part, recipe, device=device, jobs=jobs, sharing=sharing)
+        def submit(part: list[AnyTask]) -> Future[bytes]:
+            call = partial(work, part, sharing=sharing)
             future: Future[bytes] = executor.submit(relay, pickle.dumps(call), __version__)
             return future
 

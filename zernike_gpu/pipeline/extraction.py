@@ -12,7 +12,6 @@ from zernike_gpu.core.regions import ALL, RegionError
 from zernike_gpu.errors import FileError, SettingsError
 from zernike_gpu.features.family import Survey
 from zernike_gpu.features.segmentation import read_segmentation
-from zernike_gpu.formats.files import printable
 from zernike_gpu.formats.sidecar import TABLE_FORMAT, Sidecar, Source, grouped
 from zernike_gpu.kernels.selection import check_request
 
@@ -21,7 +20,7 @@ from .cluster import run_on_cluster
 from .inputs import Cohort, Inputs, find_cohort
 from .journal import open_journal
 from .loading import absent_regions
-from .outputs import Outputs
+from .outputs import Outputs, listed_failure, write_failures
 from .recipe import Recipe
 from .records import Failure, Task
 from .running import Finished, run_here, workers_needed
@@ -86,7 +85,7 @@ def run_extraction(
         faults = _all_faults(cohort, unread, table)
         failures = [_listed(fault) for fault in faults]
         if outputs:
-            outputs.write_failures(failures)
+            write_failures(outputs.failures, failures)
         if not table.has_values:
             count = len(cohort.scans)
             others = f" No scan of the {count:,} could be measured." if count > 1 else ""
@@ -224,14 +223,7 @@ def _all_faults(cohort: Cohort, unread: dict[int, Failure], table: Table) -> lis
 
 
 def _listed(fault: Fault) -> dict[str, str | None]:
-    file = printable(fault.scan.path)
-    return {
-        "subject": fault.scan.subject,
-        "session": fault.scan.session,
-        "file": file,
-        "cause": printable(fault.cause).removeprefix(f"{file}: "),
-        "family": fault.family,
-    }
+    return listed_failure(fault.scan, fault.cause) | {"family": fault.family}
 
 
 def _told(fault: Fault) -> str:

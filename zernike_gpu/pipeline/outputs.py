@@ -6,12 +6,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from zernike_gpu.core.scan import Scan
 from zernike_gpu.errors import FileError, SettingsError
 from zernike_gpu.formats.export import check_format, write_array, write_table
 from zernike_gpu.formats.files import (
     array_of,
     check_outputs,
     check_replaceable,
+    printable,
     replacing,
     sidecar_of,
 )
@@ -20,7 +22,7 @@ from zernike_gpu.formats.sidecar import Sidecar, plain_sidecar
 from .table import Table
 
 # How our own files start, in every format so far.
-_FAILURES_START = rb"subject,session,file,cause(,family)?\n"
+FAILURES_START = rb"subject,session,file,cause(,family)?\n"
 _SIDECAR_START = rb'\{\s*"format_version": \d+,\s*"program": "zernike-gpu",'
 
 
@@ -47,7 +49,7 @@ class Outputs:
         check_format(self.table)
         check_outputs([self.table, sidecar_of(self.table), self.failures, *self.arrays], inputs)
         check_replaceable(sidecar_of(self.table), "the table's sidecar", start=_SIDECAR_START)
-        check_replaceable(self.failures, "the list of failures", start=_FAILURES_START)
+        check_replaceable(self.failures, "the list of failures", start=FAILURES_START)
         make_writable_folder(self.table.parent)
 
     def write_table(self, table: Table, sidecar: Sidecar) -> None:
@@ -59,19 +61,32 @@ class Outputs:
             text = json.dumps(plain_sidecar(sidecar), indent=2)
             sidecar_draft.write_text(f"{text}\n", encoding="utf-8")
 
-    def write_failures(self, failures: Sequence[dict[str, str | None]]) -> None:
-        if failures:
-            columns = {name: [failure[name] for failure in failures] for name in failures[0]}
-            with replacing(self.failures) as (draft,):
-                write_table(draft, ".csv", [columns])
-            return
-        try:
-            self.failures.unlink(missing_ok=True)
-        except OSError as error:
-            raise FileError(
-                f"{self.failures}: it is out of date, and cannot be deleted ({error.strerror}); "
-                "fix its permissions, and run the same command again"
-            ) from None
+
+def listed_failure(scan: Scan, cause: str) -> dict[str, str | None]:
+    """A row of the list of failures."""
+    file = printable(scan.path)
+    return {
+        "subject": scan.subject,
+        "session": scan.session,
+        "file": file,
+        "cause": printable(cause).removeprefix(f"{file}: "),
+    }
+
+
+def write_failures(path: Path, failures: Sequence[dict[str, str | None]]) -> None:
+    """With no `failures`, an earlier run's list is deleted."""
+    if failures:
+        columns = {name: [failure[name] for failure in failures] for name in failures[0]}
+        with replacing(path) as (draft,):
+            write_table(draft, ".csv", [columns])
+        return
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise FileError(
+            f"{path}: it is out of date, and cannot be deleted ({error.strerror}); "
+            "fix its permissions, and run the same command again"
+        ) from None
 
 
 def make_writable_folder(folder: Path) -> None:

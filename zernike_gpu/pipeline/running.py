@@ -6,7 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from zernike_gpu.core.cores import usable_cores
 from zernike_gpu.kernels.device import CPU, one_blas_thread
@@ -19,6 +19,13 @@ from .records import Entry, Failure, Task
 from .workers import WorkerDied, Workers
 
 Finished: TypeAlias = list[tuple[Task, Entry | Failure]]
+
+
+class _Numbered(Protocol):
+    row: int  # which no two tasks of a run share
+
+
+AnyTask = TypeVar("AnyTask", bound=_Numbered)
 
 _MOST_SCANS_PER_PART = 64
 _BYTES_PER_PART = 1 << 20
@@ -100,14 +107,14 @@ def _parts(tasks: Sequence[Task], most: int) -> Iterator[list[Task]]:
 
 
 def completed(
-    submit: Callable[[list[Task]], Future[Any]],
-    parts: Iterable[list[Task]],
+    submit: Callable[[list[AnyTask]], Future[Any]],
+    parts: Iterable[list[AnyTask]],
     *,
     window: int,
-    flying: dict[Future[Any], list[Task]],
+    flying: dict[Future[Any], list[AnyTask]],
     deaths: tuple[type[Exception], ...] = (WorkerDied,),
     unpack: Callable[[Any], list[Any]] = list,
-) -> Iterator[tuple[list[Task], list[Any]]]:
+) -> Iterator[tuple[list[AnyTask], list[Any]]]:
     """Keep `window` parts in flight, and yield those that finish, with a result per scan.
 
     `flying` holds any that were submitted already, and `unpack` turns a part's answer into its
@@ -115,9 +122,9 @@ def completed(
     kills a process then is a Failure.
     """
     fresh = iter(parts)
-    suspects: deque[Task] = deque()
+    suspects: deque[AnyTask] = deque()
     retried: set[int] = set()
-    tasks: list[Task] = []
+    tasks: list[AnyTask] = []
     results: list[Any] = []
     while True:
         for _ in range(window - len(flying)):
