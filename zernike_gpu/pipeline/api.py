@@ -55,9 +55,9 @@ def extract(
         jobs: How many processes read. The default is every core that this one may use.
         scheduler: The address of a Dask cluster to run on.
         **family_options: Each family's own. Shape has `order`, `scale`, `precision` and `mode`,
-            as in `descriptors`. Surface has `template`.
-            PET has `pet_window`, `pet_region`, `pet_reference` and
-            `register_pet`. Texture has `patch_centres`.
+            as in `descriptors`. Surface has `template`. PET has `pet_window`, `pet_region`,
+            `pet_reference` and `register_pet`. Texture has `patch_centres`, `texture_blur` and
+            `check_t1`.
 
     Returns:
         A row for each scan whose segmentation could be read. `attrs["sidecar"]` holds the settings
