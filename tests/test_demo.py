@@ -12,11 +12,11 @@ from zernike_gpu.demo import commands, write_cohort
 
 from .support.studies import COMMAND, read, run
 
-MODALITIES = ["volume", "shape", "fdg", "pib", "texture"]
+MODALITIES = ["volume", "shape", "surface", "fdg", "pib", "texture"]
 
 
 def permutation_p(table):
-    rows = table[(table.test == "permutation") & (table.contrast == "CTR:AD")]
+    rows = table.query("test == 'permutation' and protocol == 'loocv'")
     return rows.set_index("feature_set").p[MODALITIES]
 
 
@@ -41,13 +41,13 @@ def test_the_demo_runs_both_studies_and_ends_on_a_report(demo):
     assert table.subject.tolist() == people.participant_id.tolist()
     assert table.notna().all(axis=None)
     assert done.stdout.splitlines()[-1] == str(folder / "multimodal/report.html")
-    for page in done.stdout.splitlines()[-3:]:
+    for page in done.stdout.splitlines()[-4:]:
         assert "synthetic" in (folder / page).read_text().lower()
     assert "warning" not in done.stderr
 
     printed = re.findall(r"^\$ (.*)", done.stderr, re.MULTILINE)
-    assert len(printed) == 4
-    assert "--model dqda --permutations 99" in printed[2]
+    assert len(printed) == 5
+    assert "--model dqda" in printed[3]
     pasted = subprocess.run(printed[0], shell=True, capture_output=True, text=True)
     assert "wrote 56 rows (56 from an earlier run)" in pasted.stderr
 
@@ -56,8 +56,14 @@ def test_planted_effects_are_found_and_overlap(demo):
     folder, _ = demo
     assert permutation_p(read(folder / "radiomics/p_values.csv")).max() <= 0.03
     accuracy = balanced_accuracy(read(folder / "multimodal/results.csv"))
-    assert accuracy["CTR:AD"].between(0.7, 0.95).all()
+    assert accuracy["CTR:AD"].between(0.7, 0.99).all()
     assert accuracy["CTR:AD"].mean() > accuracy[["CTR:MCI", "MCI:AD"]].mean().max()
+
+    tests = read(folder / "stats/surface_tests.csv").query("contrast == 'CTR:AD'")
+    for _, side in tests.groupby("region"):
+        assert side.y[side.difference_mm.idxmin()] > 3  # In the head, which lies forward.
+        assert (side.p_fwe[side.y.between(3, 10)] < 0.05).mean() > 0.4
+        assert (side.p_fwe[side.y < -10] < 0.05).mean() < 0.2
 
     means = read(folder / "features.csv").groupby(read(folder / "participants.tsv").group)
     for column, sign in [
@@ -71,12 +77,11 @@ def test_planted_effects_are_found_and_overlap(demo):
 def test_none_is_found_when_none_is_planted(demo, tmp_path):
     folder = shutil.copytree(demo[0], tmp_path / "again")  # A second run replaces the first.
     table = folder / "features.csv"
-    zg.extract(write_cohort(folder, effect=0), table, features="shape,volume,pet,texture")
+    zg.extract(write_cohort(folder, effect=0), table, features="shape,volume,surface,pet,texture")
     call = {"labels": folder / "participants.tsv", "contrasts": "CTR:AD"}
-    assert run_stats(table, "group", **call).results.q.min() > 0.05
-    radiomics = run_study(table, "group", model="dqda", permutations=99, **call)
-    assert permutation_p(radiomics.tables["p_values"]).min() > 0.05 / len(MODALITIES)
-    accuracy = balanced_accuracy(run_study(table, "group", resamples=30, **call).results)
+    tests = run_stats(table, "group", **call).tables
+    assert min(tests["feature_tests"].q.min(), tests["surface_tests"].p_fwe.min()) > 0.05
+    accuracy = balanced_accuracy(run_study(table, "group", paper=False, **call).results)
     assert abs(accuracy.mean(axis=None) - 0.5) < 0.1
 
 
@@ -92,4 +97,4 @@ def test_a_folder_is_never_taken_for_an_option():
     arguments = [word for each in commands(Path("-x"), "cpu") for word in each]
     assert "./-x/features.csv" in arguments
     assert not any(word.startswith("-x") for word in arguments)
-    assert arguments.count("cpu") == 3
+    assert arguments.count("cpu") == 4

@@ -80,11 +80,12 @@ def commands(folder: Path, device: str = "auto") -> list[list[str]]:
     table, where = at("features.csv"), [] if device == "auto" else ["--device", device]
     study = [table, "--labels", at("participants.tsv"), "--target", "group", *where]
     features = ["--features", "shape,volume,surface,pet,texture"]
+    radiomics = ["--model", "dqda", "--contrast", "CTR:AD", "--permutations", "99"]
     return [
         ["extract", at("manifest.csv"), *features, *where, "-o", table],
         ["qc", table, "-o", at("quality.html")],
         ["stats", *study, "-o", at("stats")],
-        ["classify", *study, "--model", "dqda", "--permutations", "99", "-o", at("radiomics")],
+        ["classify", *study, *radiomics, "-o", at("radiomics")],
         ["classify", *study, "-o", at("multimodal")],
     ]
 

@@ -21,7 +21,7 @@ def test_the_demo_gives_the_same_tables_on_the_gpu(cupy, launches, tmp_path, mon
                 result = CliRunner().invoke(app, arguments, catch_exceptions=False)
                 assert result.exit_code == 0, result.output
     kernels = {kernel.split("<")[0] for kernel, _ in launches}
-    assert kernels >= {"sum_faces", "score_candidates", "fit_svms"}
+    assert kernels >= {"sum_faces", "score_candidates", "fit_svms", "signed_distances"}
 
     tables = {path.relative_to(tmp_path / "cpu") for path in (tmp_path / "cpu").rglob("*.csv")}
     assert {table.name for table in tables} >= {"features.csv", "results.csv", "p_values.csv"}

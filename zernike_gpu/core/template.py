@@ -66,10 +66,11 @@ class Template:
 
     def patch_means(self, distances: HostArray) -> HostArray:
         """From (..., vertices) to (..., patches), by area."""
-        weights = np.zeros((len(self.vertices), PATCHES))
-        weights[np.arange(len(weights)), self.patches] = self.areas
-        means: HostArray = distances @ (weights / weights.sum(0))
-        return means
+        order = np.argsort(self.patches, kind="stable")
+        firsts = np.searchsorted(self.patches[order], range(PATCHES))
+        # Not by a matrix product, whose last digit would depend on the other rows.
+        sums = np.add.reduceat((distances * self.areas).take(order, axis=-1), firsts, axis=-1)
+        return np.asarray(sums / np.bincount(self.patches, self.areas))
 
 
 def _area_vectors(vertices: HostArray, faces: HostArray) -> HostArray:

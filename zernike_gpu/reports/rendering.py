@@ -11,6 +11,7 @@ from zernike_gpu.kernels.packed import starts
 
 _LIGHT = np.array([-0.3, 0.4, 0.866])
 _AMBIENT, _SHEEN = 0.45, 0.08
+_SMOOTHINGS = 3
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ class View:
         nearest_first = np.argsort(-(points[corners, 2] * weights).sum(1))
         pixels, first = np.unique((row * size[1] + column)[hit][nearest_first], return_index=True)
         shown = nearest_first[first]
-        return cls(size, pixels, corners[shown], weights[shown], template.normals @ turn.T)
+        return cls(
+            size, pixels, corners[shown], weights[shown], _smoothed_normals(template) @ turn.T
+        )
 
     def spread(self, values: HostArray) -> HostArray:
         """From (vertices, ...) to (covered, ...)."""
@@ -65,3 +68,13 @@ class View:
         facing = (normals @ _LIGHT / np.linalg.norm(normals, axis=1)).clip(0)[:, None]
         shaded = colours * (_AMBIENT + (1 - _AMBIENT) * facing) + _SHEEN * facing**20
         return self.image((255 * shaded.clip(0, 0.97)).astype(np.uint8), background=255)
+
+
+def _smoothed_normals(template: Template) -> HostArray:
+    """Marching cubes leaves thin triangles, whose normals would show as ripples."""
+    normals, faces = template.normals, template.faces
+    for _ in range(_SMOOTHINGS):
+        sums = np.zeros(normals.shape)
+        np.add.at(sums, faces, normals[faces].sum(1, keepdims=True))
+        normals = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+    return normals

@@ -27,6 +27,7 @@ MOST_ROWS = 6
 """Of up to two regions each."""
 _TURNS = (np.eye(3), np.diag([-1.0, 1.0, -1.0]))
 _DPI = 300
+_DOT_PITCH = 12  # In pixels.
 # In inches.
 _LARGEST, _BESIDE, _ABOVE, _BELOW, _FOOT = (1.7, 2.3), 0.15, 0.62, 0.18, 0.62
 _DIRECTION = {"size": 6, "color": "#555555", "ha": "center", "va": "center"}
@@ -117,17 +118,17 @@ class _Sheet:
     def _paint(self, axes: Axes, seen: View, rows: pd.DataFrame, column: str) -> None:
         values = seen.spread(np.nan_to_num(rows[column].to_numpy()))
         colours = _COLOURS(0.5 + values / (2 * self.reach))[:, :3]
-        axes.imshow(seen.lit(colours), origin="lower", interpolation="none", aspect="auto")
-        axes.set_axis_off()
+        picture, inside = seen.lit(colours), np.zeros(seen.size, bool)
         prefix = column.removesuffix("difference_mm")
-        if f"{prefix}p_fwe" in rows and (found := rows[f"{prefix}p_fwe"] < LEVEL).any():
-            margin = _past_threshold(
-                rows[f"{prefix}t"].abs().fillna(0).to_numpy(), found.to_numpy()
-            )
-            inside = seen.image((seen.spread(margin) > 0).astype(float), background=0)
-            if inside.any():
-                rounded = ndimage.gaussian_filter(inside, 1.5, mode="constant")
-                axes.contour(rounded, [0.5], colors="black", linewidths=0.7, origin=None)
+        if f"{prefix}p_fwe" in rows:
+            t, p = np.nan_to_num(rows[f"{prefix}t"].to_numpy()), rows[f"{prefix}p_fwe"].to_numpy()
+            inside = seen.image(seen.spread(_past_threshold(abs(t), p < LEVEL)) > 0, False)
+            picture[inside & _stipple(seen.size)] //= 3
+        axes.imshow(picture, origin="lower", interpolation="none", aspect="auto")
+        if inside.any():
+            rounded = ndimage.gaussian_filter(inside.astype(float), 1.5, mode="constant")
+            axes.contour(rounded, [0.5], colors="black", linewidths=0.7)
+        axes.set_axis_off()
 
     def _name(
         self, figure: Figure, corner: tuple[float, float], region: str, side: int, room: float
@@ -156,6 +157,7 @@ class _Sheet:
         bar = figure.add_axes((left / across, 0.42 / down, width / across, 0.09 / down))
         colours = ScalarMappable(Normalize(-self.reach, self.reach), _COLOURS.resampled(41))
         figure.colorbar(colours, bar, orientation="horizontal")
+        bar.collections[-1].set_edgecolor("face")  # Viewers would show seams between its steps.
         ticks = Scale.between("", -self.reach, self.reach).ticks
         bar.set_xticks(list(ticks), list(ticks.values()), size=KEY_SIZE)
         bar.set_xlabel(fitted(self.label, across - 1, KEY_SIZE), size=KEY_SIZE, labelpad=2)
@@ -176,5 +178,12 @@ class _Sheet:
 
 def _past_threshold(t: HostArray, found: HostArray) -> HostArray:
     """Each |t| less the least that is significant. Unlike p, it is smooth between vertices."""
-    threshold = (t[found].min() + t[~found].max(initial=0)) / 2
+    threshold = (t[found].min(initial=t.max() + 1) + t[~found].max(initial=0)) / 2
     return np.asarray(t - threshold)
+
+
+def _stipple(size: tuple[int, int]) -> HostArray:
+    """Fine dots, which say on which side of an outline the area lies."""
+    rows, columns = np.indices(size)
+    staggered = columns + rows // _DOT_PITCH * (_DOT_PITCH // 2)
+    return np.asarray((rows % _DOT_PITCH < 2) & (staggered % _DOT_PITCH < 2))

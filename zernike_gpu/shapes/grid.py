@@ -10,10 +10,10 @@ import numpy as np
 from zernike_gpu.errors import ShapeError
 from zernike_gpu.kernels.device import HostArray, to_host
 from zernike_gpu.kernels.packed import starts
+from zernike_gpu.kernels.rays import crossings
 
 from .mask import cropped
 from .mesh import Mesh
-from .parts import crossings
 
 MOST_POINTS = 100_000_000
 """Voxels in the box around a ball."""

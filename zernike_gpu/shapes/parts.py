@@ -5,6 +5,7 @@ import numpy as np
 from zernike_gpu.kernels.device import HostArray
 from zernike_gpu.kernels.measure import determinants
 from zernike_gpu.kernels.packed import starts
+from zernike_gpu.kernels.rays import crossings
 from zernike_gpu.kernels.screen import PROBES
 
 
@@ -111,18 +112,3 @@ def cast_rays(
         low[face] += 1
         face = face[low[face] < high[face]]
     return winding.reshape(probes.shape), crossings(corners[own], points)[0].reshape(probes.shape)
-
-
-def crossings(corners: HostArray, points: HostArray) -> tuple[HostArray, HostArray]:
-    """Where the line along z through each point (N, 3) meets each triangle (N, 3, 3).
-
-    Returns whether the triangle looks along z (+1), against it (-1) or is missed (0); and how far
-    ahead of the point it is met, or 0 for a miss.
-    """
-    x, y, z = (corners - points[:, None]).T
-    share = x[[1, 2, 0]] * y[[2, 0, 1]] - y[[1, 2, 0]] * x[[2, 0, 1]]
-    facing = (share > 0).all(0).astype(int) - (share < 0).all(0)
-    ahead = np.divide(
-        (share * z).sum(0), share.sum(0), out=np.zeros(len(facing)), where=facing != 0
-    )
-    return facing, ahead

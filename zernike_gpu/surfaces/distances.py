@@ -54,7 +54,7 @@ def measure_distances(
         origins = device.put(solids.centres[:, None]) - (back @ poses.shift).swapaxes(1, 2)
         frames = xp.concatenate([back, origins], axis=1)
         found = signed_distances(device, solids.meshes, template.vertices, frames)
-        distances[rows] = device.get(found) * np.sign(solids.volumes)[:, None]
+        distances[rows] = device.get(found)
         # A missing part shows only in the distances, and an extra part only in the fit.
         residuals[rows] = np.maximum(device.get(poses.residual), distances[rows].std(1))
         mirror_shares[rows] = device.get(mirror_share)

@@ -31,7 +31,7 @@ class Sampled:
     positions: HostArray  # in the input
     meshes: Meshes
     centres: HostArray  # (shapes, 3), the centroids
-    volumes: HostArray  # negative where a surface is wound inward
+    volumes: HostArray
     samples: Array  # (shapes, 3, SAMPLES), from the centroid
     are_masks: bool
 
@@ -54,7 +54,7 @@ def solids_of(
                     positions=positions[sound],
                     meshes=meshes,
                     centres=centres,
-                    volumes=measures.volume[sound],
+                    volumes=abs(measures.volume[sound]),
                     samples=_samples(device, meshes) - device.put(centres[..., None]),
                     are_masks=isinstance(items[0], Crop),
                 )
