@@ -43,10 +43,10 @@ class _Regression(NamedTuple):
     coefficient: HostArray  # the target's
     variance: HostArray  # of that, by HC3
     deviation: HostArray  # of the residuals
-    freedom: HostArray
-    is_void: (
-        HostArray  # A constant has no test, and nor has a target that the covariates give away.
-    )
+    freedom: HostArray  # of the residuals
+    test_freedom: HostArray  # of the variance
+    # A constant has no test, and nor has a target that the covariates give away.
+    is_void: HostArray
 
 
 def _regress(x: HostArray, y: HostArray, covariates: HostArray) -> _Regression:
@@ -60,17 +60,31 @@ def _regress(x: HostArray, y: HostArray, covariates: HostArray) -> _Regression:
     deviation = np.sqrt((residuals**2).sum(0) / freedom)
     room, contrast = 1 - np.einsum("ij,ji->i", design, inverse), inverse[0] / scales[0]
     is_given_away = np.linalg.matrix_rank(design[:, 1:], rtol=1e-10) == rank
+    weights = np.where(room > 1e-9, contrast / room, 0) ** 2
     return _Regression(
         coefficient=contrast @ centred,
-        variance=np.where(room > 1e-9, contrast / room, 0) ** 2 @ residuals**2,
+        variance=weights @ residuals**2,
         deviation=deviation,
         freedom=freedom,
+        test_freedom=np.full(x.shape[1], _satterthwaite(weights, design, inverse, room)),
         is_void=~(deviation > 1e-11 * abs(x).max(0)) | (freedom < 1) | is_given_away,
     )
 
 
+def _satterthwaite(
+    weights: HostArray, design: HostArray, inverse: HostArray, room: HostArray
+) -> float:
+    """The degrees of freedom of a weighted sum of squared residuals (Bell and McCaffrey, 2002).
+
+    Where groups and sites go together, a few people carry the comparison, and this is far under n.
+    """
+    projected = inverse @ (weights[:, None] * design)
+    variance = weights**2 @ (2 * room - 1) + np.trace(projected @ projected)
+    return float((weights @ room) ** 2 / variance)
+
+
 def _test(fit: _Regression, effect_size: HostArray) -> dict[str, HostArray]:
-    values = effect_size, fit.coefficient / np.sqrt(fit.variance), fit.freedom
+    values = effect_size, fit.coefficient / np.sqrt(fit.variance), fit.test_freedom
     return {name: np.where(fit.is_void, np.nan, own) for name, own in zip(_OF_TEST, values)}
 
 
@@ -81,7 +95,7 @@ def _of_groups(x: HostArray, y: HostArray, covariates: HostArray) -> dict[str, H
     if not covariates.shape[1]:
         v0, v1 = (group.var(0, ddof=1) / len(group) for group in (negatives, positives))
         freedom = (v0 + v1) ** 2 / (v0**2 / (len(negatives) - 1) + v1**2 / (len(positives) - 1))
-        fit = fit._replace(variance=v0 + v1, freedom=freedom)
+        fit = fit._replace(variance=v0 + v1, test_freedom=freedom)
     summary = {
         "mean_negative": negatives.mean(0),
         "sd_negative": negatives.std(0, ddof=1),

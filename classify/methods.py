@@ -135,7 +135,7 @@ def of_tests(
         test = f"the group's t in a linear regression with {covariates}, with HC3 standard errors"
     else:
         test = "Welch's t"
-    sentences = [f"Each feature was tested by {test}."]
+    sentences = [f"Each feature was tested by {test}, at Satterthwaite's degrees of freedom."]
     if any(answer.metric == "adjusted_q" for answer in answers):
         sentences.append(
             f"The main result adds {_names(answers)} to that regression, each number as a natural "

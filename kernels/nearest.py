@@ -58,8 +58,10 @@ class _Triangles:
     def enclose(self) -> HostArray:
         """Whether each point is inside, by a ray along z."""
         point, triangle = self._pairs(np.zeros(self.points.shape[1]), axes=2)
-        origins = self.points.T.take(point, axis=0) + self.extent * np.array(_OFF_LATTICE)
-        facing, ahead = crossings(self.corners.take(triangle, axis=2).T, origins)
+        kept = np.flatnonzero(self.corners[2].max(0)[triangle] >= self.points[2][point])
+        point, triangle = point[kept], triangle[kept]
+        origins = (self.points + self.extent * np.array(_OFF_LATTICE)[:, None]).take(point, axis=1)
+        facing, ahead = crossings(self.corners.take(triangle, axis=2).T, origins.T)
         return np.asarray(np.bincount(point, facing * (ahead > 0), self.points.shape[1]) != 0)
 
     def distances(self) -> HostArray:
@@ -101,7 +103,9 @@ class _Triangles:
     def _near_centres(self) -> HostArray:
         """Each point's distance from a centre that is near: a bound on that from the surface."""
         rows = np.vstack([self.points, np.ones(self.points.shape[1])]).T.astype(np.float32)
-        columns = np.vstack([-2 * self.centres, _dot(self.centres, self.centres)]).astype(np.float32)
+        columns = np.vstack([-2 * self.centres, _dot(self.centres, self.centres)]).astype(
+            np.float32
+        )
         slabs = self._slabs(np.full(len(rows), self.extent / 20))
         least = np.concatenate([(rows[own] @ columns[:, near]).min(1) for own, near in slabs])
         return np.asarray(np.sqrt(least + _dot(self.points, self.points) + self.slack))

@@ -21,6 +21,15 @@ TRUTH = np.repeat([0, 1, np.nan], [25, 15, 5])
 GROUPS = Contrast("a:b", TRUTH)
 
 
+def p_of(fit, term):
+    """Of a statsmodels fit's t, at Satterthwaite's degrees of freedom, from the whole matrices."""
+    inverse = np.linalg.pinv(fit.model.exog)
+    residual_maker = np.eye(inverse.shape[1]) - fit.model.exog @ inverse
+    weights = np.diag((inverse[term] / residual_maker.diagonal()) ** 2)
+    eigenvalues = np.linalg.eigvalsh(residual_maker @ weights @ residual_maker)
+    return 2 * stats.t.sf(abs(fit.tvalues[term]), eigenvalues.sum() ** 2 / (eigenvalues**2).sum())
+
+
 def test_delong_equals_proc(real):
     table = pd.read_csv(real / "data/tables/aSAH.csv")
     expected = json.loads((real / "expected/asah_delong.json").read_text())
@@ -62,9 +71,15 @@ def test_feature_tests_equal_scipy_and_statsmodels(rng):
     adjusted = feature_tests(X, GROUPS, Z).iloc[3]
     fit = sm.OLS(X[:40, 3], np.c_[SIGNS > 0, Z][:40]).fit(cov_type="HC3", use_t=True)
     assert [adjusted.difference, adjusted.t, adjusted.p] == pytest.approx(
-        [fit.params[0], fit.tvalues[0], fit.pvalues[0]]
+        [fit.params[0], fit.tvalues[0], p_of(fit, 0)]
     )
     assert feature_tests(X, GROUPS, SIGNS[:, None] * 1.0).p.isna().all()
+
+
+def test_small_p_are_as_rare_as_they_say_where_site_and_group_go_together(rng):
+    truth, site = np.repeat([0.0, 1.0], 40), np.repeat([0.0, 1, 0, 1], [32, 8, 8, 32])
+    found = feature_tests(rng.normal(size=(80, 50_000)), Contrast("a:b", truth), site[:, None])
+    assert 0.0005 < (found.p < 0.002).mean() < 0.0024
 
 
 def test_a_slope_equals_statsmodels(rng):
@@ -73,7 +88,7 @@ def test_a_slope_equals_statsmodels(rng):
     found = feature_tests(X, Measurement("mmse", mmse), age).iloc[0]
     fit = sm.OLS(X, sm.add_constant(np.c_[mmse, age])).fit(cov_type="HC3", use_t=True)
     assert [found.slope, found.t, found.p] == pytest.approx(
-        [fit.params[1], fit.tvalues[1], fit.pvalues[1]]
+        [fit.params[1], fit.tvalues[1], p_of(fit, 1)]
     )
     residuals = [sm.OLS(each, sm.add_constant(age)).fit().resid for each in (X, mmse)]
     assert found.effect_size == pytest.approx(np.corrcoef(residuals)[0, 1])
@@ -91,7 +106,7 @@ def test_the_adjusted_tests_and_table_1(rng):
     design = np.c_[TRUTH[:40], frame.sex == "F", basis]
     fit = sm.OLS(frame.h_volume_mm3.to_numpy(), design).fit(cov_type="HC3", use_t=True)
     row = found.results.iloc[0]
-    assert [row.adjusted_t, row.adjusted_p] == pytest.approx([fit.tvalues[0], fit.pvalues[0]])
+    assert [row.adjusted_t, row.adjusted_p] == pytest.approx([fit.tvalues[0], p_of(fit, 0)])
     assert row.p < 0.05 < row.adjusted_p
     assert "adjusted for age and sex, nothing was found" in found.about["answers"][0]["sentence"]
 

@@ -146,7 +146,9 @@ def test_the_map_shows_the_effect_in_its_place(cohort, mapped):
     share = areas[(tests.p_fwe < 0.05) & (tests.t < 0)].sum() / areas.sum()
     sentence = f"In AD against CTR, {share:.0%} of the surface lay inward"
     page = mapped.report.read_text()
-    assert page.index(sentence) < page.index("figure-stats_surface") < page.index('id="table-table_1"')
+    assert (
+        page.index(sentence) < page.index("figure-stats_surface") < page.index('id="table-table_1"')
+    )
 
 
 def test_nilearn_opens_the_surfaces_and_the_maps(cohort, mapped):

@@ -34,7 +34,9 @@ def test_a_box_in_any_pose(device, rng):
 def test_a_small_fold_does_not_turn_the_sign(device):
     """As smoothing can leave them. The nearest faces look the wrong way."""
     ring = [(np.cos(angle), np.sin(angle), 0) for angle in np.arange(3) * 2 * np.pi / 3]
-    folded = solids.joined(solids.box((9, 9, 9)), Mesh([*ring, (0, 0, 1)] + np.r_[0, 0, 4.4], FACES))
+    folded = solids.joined(
+        solids.box((9, 9, 9)), Mesh([*ring, (0, 0, 1)] + np.r_[0, 0, 4.4], FACES)
+    )
     points = np.array([[0.1, 0, 8.0], [0.1, 0, 3], [0, 0, 0], [4.5, 0, 8]])
     for mesh in (folded, solids.flipped(folded)):
         assert np.sign(distances(device, [mesh], points, [STILL])[0]).tolist() == [-1, 1, 1, -1]

@@ -65,9 +65,7 @@ def build_template(shapes: Sequence[Mask | Mesh], are_oriented: Sequence[bool]) 
     solids, upright = {}, {}
     for one in solids_of(shapes, CPU, problems):  # A CPU takes one shape at a time.
         (position,), (vertices, faces) = one.positions, one.meshes.arrays(0)
-        solids[position] = _Solid(
-            vertices - one.centres, faces, one.samples[0], one.volumes[0]
-        )
+        solids[position] = _Solid(vertices - one.centres, faces, one.samples[0], one.volumes[0])
         upright[position] = are_oriented[position]
     if not solids:
         raise ShapeError(f"no shape can make a template: {problems[min(problems)]}")
