@@ -159,10 +159,10 @@ def main(data: Annotated[Path, typer.Argument(help="Real data: see docs/developm
     files = sorted((data / "traced").glob("*.nii.gz"))
     meshes = [smooth_surface(zg.load(file, regions="h=20")["h"]) for file in files]
     before = zg.align(meshes)
-    loss = even_loss(meshes, before)
+    errors = even_loss(meshes, before) - 0.3
     print(
-        f"an even loss of 0.3 mm reads 0.25-0.35 at {(abs(loss.mean(0) - 0.3) < 0.05).mean():.1%} of "
-        f"vertices in the mean, and at {(abs(loss - 0.3) < 0.05).mean():.1%} in single shapes"
+        f"an even loss of 0.3 mm reads 0.25-0.35 at {(abs(errors.mean(0)) < 0.05).mean():.1%} of "
+        f"vertices in the mean, and at {(abs(errors) < 0.05).mean():.1%} in single shapes"
     )
     dents = pd.DataFrame(dent(meshes, before, seed) for seed in range(20)).astype(float)
     print(f"20 dents:\n{dents.describe(percentiles=[0.5, 0.75, 0.9]).round(2).to_string()}")

@@ -65,7 +65,7 @@ def load(
 def read_one_scan(
     path: Path, options: RegionOptions, pattern: str | None
 ) -> tuple[Segmentation, set[Path]]:
-    """Its segmentation, which has at least one region, and the tables that were read for it."""
+    """Its segmentation, which has at least one region, and every file of the scan."""
     cohort = find_cohort(Inputs([path], pattern), Recipe.of("shape", options))
     scan = cohort.scans[0]
     if len(cohort.scans) > 1:
@@ -87,7 +87,7 @@ def read_one_scan(
     ]
     if unknown or not any(region.solid for region in segmentation.regions):
         raise absent_regions(segmentation, unknown, "the region is empty")
-    return segmentation, cohort.tables
+    return segmentation, {*cohort.tables, *scan.files}
 
 
 def absent_regions(sample: Segmentation, unknown: Sequence[str], lacking: str) -> RegionError:

@@ -23,6 +23,7 @@ from .table import Table
 
 # How our own files start, in every format so far.
 FAILURES_START = rb"subject,session,file,cause(,family)?\n"
+_ARRAY_START = rb"(?s)\x93NUMPY....\{'descr': '<f4'"
 _SIDECAR_START = rb'\{\s*"format_version": \d+,\s*"program": "zernike-gpu",'
 
 
@@ -50,6 +51,8 @@ class Outputs:
         check_outputs([self.table, sidecar_of(self.table), self.failures, *self.arrays], inputs)
         check_replaceable(sidecar_of(self.table), "the table's sidecar", start=_SIDECAR_START)
         check_replaceable(self.failures, "the list of failures", start=FAILURES_START)
+        for path in self.arrays:
+            check_replaceable(path, "an array", start=_ARRAY_START)
         make_writable_folder(self.table.parent)
 
     def write_table(self, table: Table, sidecar: Sidecar) -> None:

@@ -116,7 +116,7 @@ def _given(source: OneShape) -> _Source:
 
 
 def _read(path: Path, options: RegionOptions, pattern: str | None) -> _Source:
-    segmentation, tables = read_one_scan(path, options, pattern)
+    segmentation, others = read_one_scan(path, options, pattern)
     names = [region.name for region in segmentation.regions if region.solid]
     if len(names) > 1:
         shown = names if len(names) <= _REGIONS_SHOWN else [*names[:_REGIONS_SHOWN], "..."]
@@ -129,6 +129,6 @@ def _read(path: Path, options: RegionOptions, pattern: str | None) -> _Source:
     return _Source(
         shape=segmentation.shapes()[names[0]],
         grid=segmentation.grid,
-        files=[*files_of(segmentation.path), *tables],
+        files=[file for own in others for file in files_of(own)],
         name=f"{segmentation.path}: {region}",
     )

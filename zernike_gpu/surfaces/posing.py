@@ -18,7 +18,7 @@ from zernike_gpu.kernels.device import Array, Device, HostArray
 _NODE_SPACING, _MARGIN = 1.5, 4  # In the template's vertex spacings, and in nodes.
 _KEPT_STARTS = 4  # Of either handedness.
 _STEPS_OF_STARTS = 5
-_STRIDES_OF_BEST = (4, 4, 4, 1, 1, 1)  # Through the samples, in each further step.
+_STRIDES_OF_BEST = (8, 8, 8, 1, 1)  # Through the samples, in each further step.
 _DAMPING = 1e-3  # So that a ball, which fits however it is turned, stays as it is.
 _UPRIGHT = 1 + 2 * np.cos(np.radians(50))  # The trace of the most that a head is ever tilted.
 _OVERTURNED = 1.5  # A pose that defies the header must fit so many times better.
@@ -106,14 +106,14 @@ def fit_poses(
     xp, shapes = device.xp, device.xp.arange(len(samples))
     own_axes = principal_axes(xp, samples).swapaxes(1, 2)[:, None, None]
     turns = planes.axes @ device.constant(_turns_of_a_cube) @ own_axes
-    misfit = planes.under(xp, turns @ samples[:, None, None, :, ::32])[1].std(-1)
+    misfit = planes.under(xp, turns @ samples[:, None, None, :, ::64])[1].std(-1)
     kept = xp.argsort(misfit, axis=2)[..., :_KEPT_STARTS, None, None]
     starts = xp.take_along_axis(turns, kept, axis=2).reshape(len(samples), -1, 3, 3)
     as_it_lies = xp.where(are_oriented[:, None, None, None], xp.eye(3), starts[:, :1])
     starts = xp.concatenate([as_it_lies, starts], axis=1)
 
     poses = Poses(starts, xp.zeros((*starts.shape[:3], 1)), residual=None)
-    few = xp.ascontiguousarray(samples[:, None, :, ::16])
+    few = xp.ascontiguousarray(samples[:, None, :, ::32])
     for _ in range(_STEPS_OF_STARTS):
         poses = _step(xp, planes, few, poses)
     proper, mirrored = poses.residual[:, :-_KEPT_STARTS], poses.residual[:, -_KEPT_STARTS:]

@@ -18,9 +18,9 @@ from zernike_gpu.moments.stages import check_meshes, pack_crops
 from zernike_gpu.shapes.mask import EMPTY, Crop, Mask
 from zernike_gpu.shapes.mesh import Mesh, pack
 
-SAMPLES = 4096
-"""Points on each surface. Every fourth or sixteenth of them is spread evenly too."""
-_BYTES_PER_SHAPE = 4 << 20  # For its samples, and for fitting them.
+SAMPLES = 8192
+"""Points on each surface. Every eighth of them, or every 64th, is spread evenly too."""
+_BYTES_PER_SHAPE = 6 << 20  # For its samples, and for fitting them.
 _GOLDEN = (5**0.5 - 1) / 2
 
 
