@@ -20,6 +20,7 @@ from .confounds import Confound, find_confounds, read_confound
 from .contrasts import FEWEST_UNASKED, Groups
 from .covariates import Covariate, column_for, read_covariate
 from .feature_sets import Features
+from .joining import WITHIN
 from .matching import Matching
 from .people import People
 from .repeats import one_per_person
@@ -71,6 +72,7 @@ class CohortOptions:
     match: Sequence[str] = ()
     holdout: str | None = None
     harmonise: str | None = None
+    within: float = WITHIN
 
     @property
     def files(self) -> list[Path]:
@@ -87,7 +89,11 @@ class Cohort:
         self.options = options
         self.notes: list[str] = []
         self.people = people = People(
-            options.features, options.labels, options.id_column, expected=[options.target]
+            options.features,
+            options.labels,
+            options.id_column,
+            expected=[options.target],
+            within=options.within,
         )
         self.target_column = people.require(options.target)
         self._choose_people(device)
@@ -130,8 +136,7 @@ class Cohort:
                 f"nobody has a value for {options.target}; fill it in, or name another"
             )
         one_per_person(people, options.person, options.visit, has_target & ~people.unlabelled)
-        if people.labels is not None:
-            people.leave_out(people.unlabelled, f"not in {people.labels.path.name}")
+        people.leave_out_unlabelled()
         missing = [cell is None for cell in people.categories(options.target)]
         people.leave_out(missing, f"no {options.target}")
         if not options.person:
@@ -201,9 +206,6 @@ class Cohort:
 
     def described(self) -> dict[str, Any]:
         options, people = self.options, self.people
-        reasons: dict[str, dict[str, None]] = {}
-        for entry in people.left_out:
-            reasons.setdefault(entry.reason, {})[entry.subject] = None
         return {
             "format_version": STUDY_FORMAT,
             "program_version": __version__,
@@ -221,7 +223,7 @@ class Cohort:
             "holdout": options.holdout,
             "harmonise": options.harmonise,
             "people": len(people),
-            "left_out": {reason: list(who) for reason, who in reasons.items()},
+            "left_out": people.left_out_by_reason(),
             "extraction": {
                 str(each.cells.path): each.sidecar.settings
                 for each in people.features

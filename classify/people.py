@@ -2,41 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from math import isnan
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from zernike_gpu.core.columns import Column
-from zernike_gpu.core.ids import (
-    ID_COLUMNS,
-    VISIT_COLUMNS,
-    guess_identity,
-    identify,
-    person_key,
-    visit_key,
-)
+from zernike_gpu.core.ids import ID_COLUMNS
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.feature_table import TableSource, open_features, open_table
 from zernike_gpu.formats.tables import Table
 from zernike_gpu.kernels.device import HostArray
 
+from .joining import WITHIN, Join, Row, rows_of
 from .provenance import merged_columns
 
+__all__ = ["EVERYTHING", "People", "Row"]
+
 EVERYTHING = "everything"
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    name: str  # its id, as the first table that has it writes it
-    person: str  # a key, from its id
-    stated: str | None  # a key, from a column `person`
-    visit: str | None  # a key
-    is_scan: bool  # whether its id alone says which visit it is
-    session: str  # as written
-    sources: tuple[int, ...]  # its row in each table so far, or -1
+_VISITS_QUOTED = 4
 
 
 class LeftOut(NamedTuple):
@@ -55,7 +43,13 @@ class People:
         labels: TableSource | None = None,
         id_column: str | None = None,
         expected: Sequence[str] = (),
+        within: float = WITHIN,
+        latest: float = np.inf,
     ) -> None:
+        """Labels that join by time lie `within` so many days of a scan, and `latest` after it."""
+        if not within >= 0:
+            raise SettingsError(f"--within is {within}; give a number of days, 0 or more")
+        self.within, self._reach = within, (within, min(within, latest))
         if not features:
             raise SettingsError("no table of features was given")
         self._id_names = [id_column, *ID_COLUMNS] if id_column else list(ID_COLUMNS)
@@ -73,7 +67,9 @@ class People:
             self.tables[-1].require(id_column)
 
         self.left_out: list[LeftOut] = []
-        self.rows = self._rows_of(self.tables[0])
+        self._labelled: set[str] = set()  # the keys of the people whom the labels have
+        self.unscanned: list[Row] = []  # the rows of the labels that no scan took
+        self.rows = rows_of(self.tables[0], self.id_column(self.tables[0]))
         for table in self.tables[1:]:
             self._join(table)
         if self.labels is not None:
@@ -87,84 +83,106 @@ class People:
             f"{table.path}: no column holds ids; name one with --id. It has: {listed}"
         )
 
-    def _rows_of(self, table: Table) -> list[Row]:
-        column = self.id_column(table)
-        sessions: list[str | None] = [None] * len(table)
-        for name in VISIT_COLUMNS:
-            if found := table.find(name):
-                sessions = [one or other for one, other in zip(sessions, table.categories(found))]
-        people: Sequence[str | None] = [None] * len(table)
-        if found := table.find("person"):
-            people = table.categories(found)
-
-        rows = []
-        for index, (name, session, stated) in enumerate(zip(table.text(column), sessions, people)):
-            if not name:
-                raise table.fault(index, column, "is empty; name the subject, or delete the row")
-            certain, guessed = identify(name), guess_identity(name)
-            visit = certain.visit or session or guessed.visit
-            if stated and stated != name:
-                stated = guess_identity(stated).person
-            rows.append(
-                Row(
-                    name=name,
-                    person=person_key(guessed.person),
-                    stated=person_key(stated) if stated and stated != name else None,
-                    visit=visit_key(visit) if visit else None,
-                    is_scan=visit is not None and visit in (guessed.visit, name),
-                    session=session or "",
-                    sources=(index,),
-                )
-            )
-        return rows
-
     def _join(self, table: Table) -> None:
-        """On the person, and on the visit too where both rows have one."""
-        others = self._rows_of(table)
+        """On the person; and on the visit or the time too, where both rows have one."""
+        others, place = rows_of(table, self.id_column(table)), self.tables.index(table)
+        reach = self._reach if table is self.labels else None
+        join = Join(self.tables[:place], self.rows, table, others, reach)
         by_id, by_statement = defaultdict(list), defaultdict(list)
         for other in others:
             by_id[other.person].append(other)
             by_statement[other.stated].append(other)
         joined: list[Row] = []
         used: set[tuple[int, ...]] = set()
-        for row in self.rows:
-            matches = _matches(row, by_id[row.person], table)
-            if not matches and row.stated:
-                matches = _matches(row, by_id[row.stated], table)
-            if not matches and not row.stated:
-                matches = _matches(row, by_statement[row.person], table)
+        for index, row in enumerate(self.rows):
+            by_person = by_id[row.stated] if row.stated else by_statement[row.person]
+            matches = join.matches(index, by_id[row.person]) or join.matches(index, by_person)
             for other in matches:
                 used.add(other.sources)
                 joined.append(
-                    replace(
-                        row,
+                    Row(
+                        name=row.name,
+                        person=row.person,
                         stated=row.stated or other.stated,
                         visit=row.visit or other.visit,
+                        is_scan=row.is_scan,
                         session=row.session or other.session,
                         sources=row.sources + other.sources,
+                        gap=join.gap(index, other) if reach else np.nan,
                     )
                 )
             if not matches:
-                joined.append(replace(row, sources=(*row.sources, -1)))
-        absent = (-1,) * self.tables.index(table)
+                gap = join.nearest_gap(index, by_id[row.person] + by_person) if reach else np.nan
+                joined.append(replace(row, sources=(*row.sources, -1), gap=gap))
+        absent = (-1,) * place
         alone = [other for other in others if other.sources not in used]
         self.keep(joined + [replace(row, sources=absent + row.sources) for row in alone])
 
     def _drop_labels_without_scans(self) -> None:
         scans = [row for row in self.rows if max(row.sources[:-1]) >= 0]
+        self.unscanned = [row for row in self.rows if max(row.sources[:-1]) < 0]
+        self._labelled = _keys([row for row in self.rows if row.sources[-1] >= 0])
         if not any(row.sources[-1] >= 0 for row in scans):
-            first, labels = self.tables[0], self.tables[-1]
-            ids = [name for t in (first, labels) for name in t.text(self.id_column(t))[:1]]
-            raise SettingsError(
-                f"no subject is in both {first.path} and {labels.path}, whose ids start with "
-                f"{ids}; write their ids and visits alike, or use --id"
-            )
-        seen = {key for row in scans for key in (row.person, row.stated) if key}
-        for row in self.rows:
+            raise SettingsError(self._why_none_joined(scans))
+        seen = _keys(scans)
+        for row in self.unscanned:
             if row.person not in seen and row.stated not in seen:
                 self.note(row, "in no table of features")
                 seen.add(row.stated or row.person)
         self.keep(scans)
+
+    def _why_none_joined(self, scans: list[Row]) -> str:
+        first, labels = self.tables[0], self.tables[-1]
+        both = f"{first.path} and {labels.path}"
+        if not (known := [row for row in scans if self._has_labels(row)]):
+            ids = [name for t in (first, labels) for name in t.text(self.id_column(t))[:1]]
+            return (
+                f"no subject is in both {both}, whose ids start with {ids}; write their ids alike, "
+                "or use --id"
+            )
+        if gaps := [abs(row.gap) for row in known if not isnan(row.gap)]:
+            return (
+                f"the ids of {both} match, but no scan has a row within {self.within:g} days: the "
+                f"nearest is {min(gaps):,.0f} days away. Raise --within, or check their times"
+            )
+        own, theirs = (
+            ", ".join(list(dict.fromkeys(map(_visit_as_written, rows)))[:_VISITS_QUOTED])
+            for rows in (known, self.unscanned)
+        )
+        return (
+            f"the ids of {both} match, but their visits do not: the first has {own}, and the "
+            f"second {theirs}. Name the visits alike, or give both tables a column of dates"
+        )
+
+    def _has_labels(self, row: Row) -> bool:
+        """Whether its person has any."""
+        return row.person in self._labelled or row.stated in self._labelled
+
+    def why_unlabelled(self, row: Row) -> str:
+        name = self.tables[-1].path.name
+        if not self._has_labels(row):
+            return f"not in {name}"
+        if isnan(row.gap):
+            return f"its visit is not in {name}"
+        if abs(row.gap) <= self.within:
+            return f"its nearest row in {name} is from a later visit"
+        return f"no row in {name} within {self.within:g} days"
+
+    def with_rows(self, rows: list[Row]) -> Self:
+        """The same tables, and the same list of who was left out."""
+        other = copy(self)
+        other.keep(rows)
+        return other
+
+    def gaps_table(self) -> pd.DataFrame:
+        """The scans whose labels are from another day."""
+        lines = self.tables[-1].lines
+        entries = [
+            (row.name, row.visit or "", lines[row.sources[-1]], row.gap)
+            for row in self.rows
+            if row.sources[-1] >= 0 and abs(row.gap) > 0
+        ]
+        return pd.DataFrame(entries, columns=["subject", "visit", "labels_line", "gap_days"])
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -195,6 +213,18 @@ class People:
             if out:
                 self.note(row, reason)
         self.keep([row for row, out in zip(self.rows, which) if not out])
+
+    def leave_out_unlabelled(self) -> None:
+        unlabelled = self.unlabelled
+        for index in np.flatnonzero(unlabelled):
+            self.note(self.rows[index], self.why_unlabelled(self.rows[index]))
+        self.keep([row for row, out in zip(self.rows, unlabelled) if not out])
+
+    def left_out_by_reason(self) -> dict[str, list[str]]:
+        reasons: dict[str, dict[str, None]] = {}
+        for entry in self.left_out:
+            reasons.setdefault(entry.reason, {})[entry.subject] = None
+        return {reason: list(who) for reason, who in reasons.items()}
 
     def left_out_table(self) -> pd.DataFrame:
         entries = list(dict.fromkeys(self.left_out))
@@ -246,23 +276,9 @@ def _frame_name(index: int, count: int) -> str:
     return "the DataFrame of features" if count == 1 else f"DataFrame {index + 1} of features"
 
 
-def _matches(row: Row, candidates: list[Row], table: Table) -> list[Row]:
-    """Among one person's rows in another table, those that are this row's."""
-    matches = [other for other in candidates if row.visit in (None, other.visit) or not other.visit]
-    if not matches:  # One scan may have its visit named in two ways.
-        matches = [
-            other
-            for other in candidates
-            if other.name == row.name and (row.is_scan or other.is_scan)
-        ]
-    if len(matches) > 1:  # Ids that are written alike belong together.
-        matches = [other for other in matches if other.name == row.name] or matches
-    visits_repeat = len({other.visit for other in matches}) < len(matches)
-    names_repeat = len({other.name for other in matches}) < len(matches)
-    if visits_repeat and (row.visit or names_repeat):
-        lines = ", ".join(str(table.lines[other.sources[0]]) for other in matches[:5])
-        raise SettingsError(
-            f"{table.path}: lines {lines} are all {matches[0].name}; keep one, or add a column "
-            "'visit' that tells them apart"
-        )
-    return matches
+def _keys(rows: Sequence[Row]) -> set[str]:
+    return {key for row in rows for key in (row.person, row.stated) if key}
+
+
+def _visit_as_written(row: Row) -> str:
+    return repr(row.session or row.visit or "")

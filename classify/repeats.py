@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -19,6 +21,7 @@ from zernike_gpu.core.ids import (
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.kernels.device import HostArray
 
+from .joining import SHARED, shared_clock
 from .people import People, Row
 
 _MOST_SCANS = 30  # Of one person. An id or a cell that more rows share names something else.
@@ -41,31 +44,52 @@ def person_columns(people: People) -> list[str]:
     return list(found)
 
 
+class Owners(NamedTuple):
+    """Whose each row is, as a number."""
+
+    for_certain: HostArray
+    by_any_clue: HostArray  # an id's suffix included
+
+
+def owners_of(people: People, column: str | None) -> Owners:
+    """`column` overrules all else that says who is who."""
+    if column:
+        stated = _components([_stated_keys(people, column)])
+        return Owners(stated, stated)
+    certain: list[Clues] = [_certain_keys(people)]
+    for name in person_columns(people):
+        certain.append([cell and person_key(cell) for cell in people.categories(name)])
+    guesses = [row.stated or row.person for row in people.rows]
+    # A longitudinal study has many rows for each id. It is the ids that are counted.
+    counts = Counter(guess for guess, _ in set(zip(guesses, people.names)))
+    plausible = [guess if counts[guess] <= _MOST_SCANS else None for guess in guesses]
+    return Owners(_components(certain), _components([*certain, plausible]))
+
+
+def _certain_keys(people: People) -> list[str]:
+    keys = {name: person_key(identify(name).person) for name in set(people.names)}
+    return [keys[name] for name in people.names]
+
+
+def _stated_keys(people: People, column: str) -> list[str]:
+    cells = people.categories(column)
+    return [f"={cell}" if cell else own for cell, own in zip(cells, _certain_keys(people))]
+
+
 def one_per_person(
     people: People, column: str | None, visit: str | None, usable: HostArray
 ) -> None:
     """Keep each person's chosen row, in the order of their ids.
 
-    `column` overrules all else that says who is who. Without a `visit`, a person's only `usable`
-    row is taken. If they have several, that is an error; but where only a suffix of their ids
-    suggests one person, the first is taken and the others are listed.
+    `column` is as for `owners_of`. Without a `visit`, a person's only `usable` row is taken. If
+    they have several, that is an error; but where only a suffix of their ids suggests one person,
+    the first is taken and the others are listed.
     """
-    rows = people.rows
-    from_ids = [person_key(identify(row.name).person) for row in rows]
+    rows, order = people.rows, _Order(people)
+    for_certain, by_any_clue = owners_of(people, column)
     if column:
-        cells = people.categories(column)
-        owners = [f"={cell}" if cell else own for cell, own in zip(cells, from_ids)]
-        rows = [replace(row, person=owner, stated=None) for row, owner in zip(rows, owners)]
-        for_certain = by_any_clue = _components([owners])
-    else:
-        certain: list[Clues] = [from_ids]
-        for name in person_columns(people):
-            certain.append([cell and person_key(cell) for cell in people.categories(name)])
-        for_certain = _components(certain)
-        guesses = [row.stated or row.person for row in rows]
-        counts = Counter(guesses)
-        plausible = [guess if counts[guess] <= _MOST_SCANS else None for guess in guesses]
-        by_any_clue = _components([*certain, plausible])
+        keys = _stated_keys(people, column)
+        rows = [replace(row, person=key, stated=None) for row, key in zip(rows, keys)]
 
     by_person = defaultdict(list)
     for index, person in enumerate(by_any_clue.tolist()):
@@ -76,11 +100,11 @@ def one_per_person(
             indices = [index for index in indices if usable[index]] or indices[:1]
         own = [rows[index] for index in indices]
         if visit is None and len(own) > 1 and len(set(for_certain[indices])) == len(own):
-            first, *later = _in_time(own) or own
+            first, *later = order.of(own) or own
             kept.append(first)
             for row in later:
                 people.note(row, "a repeat of an earlier id, by its suffix; --person overrules")
-        elif chosen := _one_visit(own, visit):
+        elif chosen := _one_visit(own, visit, order):
             kept.append(chosen)
         else:
             people.note(own[0], f"no visit {visit!r}")
@@ -108,17 +132,40 @@ def _visits(rows: list[Row]) -> list[str]:
     return [row.visit or row.name.casefold() for row in rows]
 
 
-def _in_time(rows: list[Row]) -> list[Row] | None:
-    visits = _visits(rows)
-    ordered = in_time(visits)
-    return [rows[visits.index(visit)] for visit in ordered] if ordered else None
+class _Order:
+    """Of one person's rows in time."""
+
+    def __init__(self, people: People) -> None:
+        self._people = people
+
+    def of(self, rows: list[Row]) -> list[Row] | None:
+        """By their visits' names, or else their times, or else their ids. None if nothing tells."""
+        visits = _visits(rows)
+        names = in_time(visits) if len(set(visits)) == len(visits) else None
+        by_name = [rows[visits.index(visit)] for visit in names] if names else None
+        if by_name and all(row.visit for row in rows):
+            return by_name
+        for days in self._clocks:
+            own = [days[row.sources] for row in rows]
+            if len(set(own)) == len(own) and not np.isnan(own).any():
+                return [rows[index] for index in np.argsort(own)]
+        return by_name
+
+    @cached_property
+    def _clocks(self) -> list[dict[tuple[int, ...], float]]:
+        people = self._people
+        clocks = [shared_clock(people.tables, people.rows, kind) for kind in SHARED]
+        sources = [row.sources for row in people.rows]
+        return [dict(zip(sources, clock.days.tolist())) for clock in clocks if clock]
 
 
-def _one_visit(rows: list[Row], wanted: str | None) -> Row | None:
+def _one_visit(rows: list[Row], wanted: str | None, order: _Order) -> Row | None:
     if wanted is not None and wanted not in ("first", "last"):
         rows = [row for row, visit in zip(rows, _visits(rows)) if visit == visit_key(wanted)]
     if len(rows) <= 1:
         return rows[0] if rows else None
+    if wanted in ("first", "last") and (ordered := order.of(rows)):
+        return ordered[0 if wanted == "first" else -1]
     visits = _visits(rows)
     who = f"{rows[0].name} has {len(rows)} rows ({', '.join(visits[:6])})"
     otherwise = "or if they are different people, name a column that says so with --person"
@@ -131,6 +178,7 @@ def _one_visit(rows: list[Row], wanted: str | None) -> Row | None:
             f"{who}, and a study needs one per person; pass --visit first, last or a visit's name, "
             f"{otherwise}"
         )
-    if not (ordered := _in_time(rows)):
-        raise SettingsError(f"{who}, whose order in time is not clear; pass --visit with a name")
-    return ordered[0 if wanted == "first" else -1]
+    raise SettingsError(
+        f"{who}, whose order in time is not clear; add a column of dates, or pass --visit with a "
+        "name"
+    )

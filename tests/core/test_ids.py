@@ -20,7 +20,7 @@ def keys(identity):
         ("ADNI_002_S_0295_2006-04-18_I45108", "002_S_0295", ("2006-04-18", None)),
         ("OAS2_0001_MR1", "OAS2_0001_MR2_aseg", ("1", "2")),
         ("OAS30001_MR_d0129", "sub-OAS30001_ses-d0757", ("d0129", "d0757")),
-        ("P001_tp1.long.P001", "P001_tp2.long.P001", ("tp1", "tp2")),
+        ("P001_tp1.long.P001", "P001_tp2.long.P001", ("1", "2")),
     ],
 )
 def test_ids_that_are_one_persons_for_certain(first, second, visits):
@@ -41,6 +41,19 @@ def test_ids_that_are_one_persons_for_certain(first, second, visits):
 )
 def test_ids_that_differ_by_a_visits_suffix(names):
     assert len({keys(guess_identity(name))[0] for name in names}) == 1
+
+
+def test_visits_as_people_write_them():
+    alike = [
+        ["bl", "ses-M000", "M00", "Baseline", "ses-bl", "month 0"],
+        ["m06", "ses-M006", "M6", "6mo", "Month 6", "6 months"],
+        ["6", "ses-06", "tp6", "Timepoint 6", "V06", "6.0"],
+        ["d0006", "ses-d6", "Day 6"],
+        ["m60"],
+        ["-6"],
+    ]
+    keys = [{visit_key(visit) for visit in visits} for visits in alike]
+    assert keys == [{visits[0]} for visits in alike]
 
 
 def test_ids_of_different_people():

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from .times import BASELINE, SCREENING
+
 ID_COLUMNS = (
     "subject",
     "participant_id",
@@ -18,7 +20,7 @@ ID_COLUMNS = (
 )
 """The names of a column of ids, in any table. The first that a table has is taken."""
 SESSION_COLUMNS = ("session", "session_id")
-VISIT_COLUMNS = (*SESSION_COLUMNS, "visit", "viscode2", "viscode")
+VISIT_COLUMNS = (*SESSION_COLUMNS, "visit", "viscode2", "viscode", "timepoint")
 PERSON_COLUMNS = ("person", "person_id", "patient_id", "patient", "rid")
 """The names of a column that says whose scan a row is, where its id does not."""
 
@@ -52,8 +54,11 @@ _SUFFIXED = [
         rf"(?P<person>.*?\d[a-z]*)[_.-](?P<visit>{_SHORT_VISITS})(?:[_.-]\D*)?",
     )
 ]
+_NUMBERED = re.compile(r"(?:mr|tp|time[_ -]?point|visit|v|session|ses)?[_ -]?(\d{1,18})(?:\.0)?")
+_MONTHS = re.compile(r"(?:m|mo|month)[_ -]?(\d{1,4})|(\d{1,4})[_ -]?(?:m|mo|months?)")
+_DAYS = re.compile(r"(?:d|day[_ -]?)(\d{1,6})")
 _RANK_IN_TIME = {
-    **dict.fromkeys(["sc", "scmri", "screening"], -2),
+    **dict.fromkeys(SCREENING, -2),
     **dict.fromkeys(["bl", "base", "baseline", "init", "pre", "test"], -1),
     **dict.fromkeys(["post", "retest", "rescan", "fu", "followup", "follow_up"], 1),
 }
@@ -72,10 +77,20 @@ def person_key(person: str) -> str:
 
 
 def visit_key(visit: str) -> str:
-    """ses-01, MR1 and 1 are one visit."""
+    """The same for every way to write one visit.
+
+    >>> [visit_key(visit) for visit in ("ses-01", "MR1", "tp1", "ses-M000", "M00", "ses-M006")]
+    ['1', '1', '1', 'bl', 'bl', 'm06']
+    """
     name = visit.strip().casefold().removeprefix("ses-")
-    number = re.fullmatch(r"(?:mr)?(\d+)(?:\.0)?", name)
-    return str(int(number[1])) if number else name
+    if name[:1].isalnum() and (found := _NUMBERED.fullmatch(name)):
+        return str(int(found[1]))
+    if found := _MONTHS.fullmatch(name):
+        months = int(found[1] or found[2])
+        return f"m{months:02}" if months else BASELINE
+    if found := _DAYS.fullmatch(name):
+        return f"d{int(found[1]):04}"
+    return BASELINE if name == "baseline" else name
 
 
 def identify(name: str) -> Identity:
