@@ -32,7 +32,15 @@ T1 = (70, 110, 80, 65, 20, 90)
 
 
 def hippocampus(rng: np.random.Generator, atrophy: float = 0.0) -> HostArray:
-    """A curved, tapering solid of about 3,300 voxels. `atrophy`, from 0 to 1, thins its head."""
+    """A curved, tapering solid of about 3,300 voxels, in a crop.
+
+    Args:
+        rng: Varies its size, bend and surface.
+        atrophy: From 0 to 1, how much its head is thinned.
+
+    >>> hippocampus(np.random.default_rng(0)).shape
+    (36, 52, 36)
+    """
     x, y, z = (np.arange(n) - (n - 1) / 2 + rng.uniform(-1, 1) for n in CROP)
     x, y = x[:, None, None], y[:, None]
     length, width, height, bend = np.array([21.0, 7.2, 5.2, 6.0]) * rng.normal(1, 0.05, 4)
@@ -46,7 +54,11 @@ def hippocampus(rng: np.random.Generator, atrophy: float = 0.0) -> HostArray:
 
 
 def surface(inside: HostArray) -> Mesh:
-    """scikit-image's surface of a mask, in voxels."""
+    """scikit-image's surface, in voxels, of the mask `inside`.
+
+    >>> surface(np.ones((1, 1, 1))).faces.shape
+    (8, 3)
+    """
     from skimage.measure import marching_cubes
 
     vertices, faces, *_ = marching_cubes(np.pad(inside, 1).astype(np.float32), 0.5)
@@ -58,8 +70,11 @@ def head(
 ) -> HostArray:
     """The tissues of a small head of ellipsoids, as an aparc+aseg numbers them, and SCALP.
 
-    The coordinates are RAS, in mm from its centre, and broadcast. A mask of `hippocampi` takes the
+    `x`, `y` and `z` are RAS, in mm from its centre, and broadcast. A mask of `hippocampi` takes the
     place of the head's own.
+
+    >>> head(np.array([-24, 24]), np.array(2), np.array(-9)).tolist()
+    [17, 53]
     """
 
     def radius(centre: Sequence[int], axes: Sequence[int]) -> HostArray:
@@ -70,7 +85,8 @@ def head(
         hippocampi = radius(HIPPOCAMPUS_CENTRE, (6, 14, 5)) < 1
     right, cerebrum = x > 0, radius((0, 0, 6), (45, 55, 36))
     folds = 0.1 * np.sin(x / 4) * np.sin(y / 5) * np.sin(z / 4)
-    parcels = np.take(PARCELS, ((y + 56) // 16).astype(int), mode="clip") + 1000 * (1 + right)
+    parcels = np.take(PARCELS, ((y + 56) // 16).astype(int), mode="clip")
+    parcels = parcels + np.where(right, 2000, 1000)
     tissues = np.zeros_like(cerebrum, np.int16)
     for inside, label in [
         (abs(radius((0, 0, 0), SKULL) - 1) < 0.04, SCALP),
@@ -85,11 +101,20 @@ def head(
 
 
 def segmentation(tissues: HostArray) -> HostArray:
+    """The labels among a head's `tissues`.
+
+    >>> segmentation(np.array([17, SCALP])).tolist()
+    [17, 0]
+    """
     return np.where(tissues == SCALP, 0, tissues)
 
 
 def palette(levels: Sequence[float]) -> HostArray:
-    """Each tissue's brightness, by its number, from levels such as FDG."""
+    """Each tissue's brightness, by its number, from `levels` such as FDG.
+
+    >>> palette(T1)[[2, 17]].tolist()
+    [110.0, 65.0]
+    """
     cortex, white, cerebellum, hippocampus, fluid, scalp = levels
     table = np.zeros(SCALP + 1, np.float32)
     table[1000:], table[[2, 41]], table[[8, 47]] = cortex, white, cerebellum
@@ -104,9 +129,17 @@ def scanned(
     fwhm: float,
     grain: HostArray,
 ) -> HostArray:
-    """`activity` as a PET scanner sees it, on the grid of `grain` and `onto`.
+    """An image as a PET scanner sees it.
 
-    `grain` is the noise at an activity of 1. It grows with the square root, as counts do.
+    Args:
+        activity: The true image.
+        affine: Its affine.
+        onto: The affine of the scanner's grid.
+        fwhm: The scanner's blur, in mm.
+        grain: The noise at an activity of 1, on that grid. It grows with the activity's root.
+
+    >>> scanned(np.ones((8, 8, 8)), np.eye(4), np.diag([2, 2, 2, 1]), 6, np.zeros((4, 4, 4))).shape
+    (4, 4, 4)
     """
     from scipy import ndimage
 
@@ -119,7 +152,15 @@ def scanned(
 
 
 def volume_table(seed: int, first_id: int = 0) -> "pd.DataFrame":
-    """30 controls, and then 30 patients whose hippocampi are a fifth smaller."""
+    """30 controls, and then 30 patients whose hippocampi are a fifth smaller.
+
+    Args:
+        seed: Of the volumes.
+        first_id: The first subject's number.
+
+    >>> volume_table(seed=0, first_id=7).loc[0, ["subject", "group"]].tolist()
+    ['sub-007', 'CTR']
+    """
     import pandas as pd
 
     rng = np.random.default_rng(seed)

@@ -9,7 +9,17 @@ from zernike_gpu.kernels.device import HostArray
 
 
 def read_image(path: Path, *, oriented: bool) -> tuple[HostArray, HostArray]:
-    """Its values and affine. With `oriented`, its header must say which way the head lies."""
+    """The values and affine of the image at `path`.
+
+    With `oriented`, its header must say which way the head lies.
+
+    >>> import nibabel, numpy, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "t1.nii")
+    ...     nibabel.Nifti1Image(numpy.ones((4, 5, 6)), numpy.eye(4)).to_filename(path)
+    ...     read_image(path, oriented=True)[0].shape
+    (4, 5, 6)
+    """
     with open_volume(path) as volume:
         if oriented and not volume.oriented:
             raise unoriented(path)
@@ -20,6 +30,7 @@ def read_image(path: Path, *, oriented: bool) -> tuple[HostArray, HostArray]:
 
 
 def unoriented(path: Path) -> FileError:
+    """The error for the image at `path`, whose header gives no orientation."""
     return FileError(
         f"{path}: its header does not say which way the head lies; give it a qform or sform"
     )

@@ -64,6 +64,7 @@ def weighted_frames(volume: Volume, weights: HostArray) -> Iterator[HostArray]:
 
 
 def total_of(frames: Iterator[HostArray]) -> HostArray:
+    """The sum of `frames`, which is made in the first of them."""
     total = next(frames)
     with np.errstate(over="ignore", invalid="ignore"):
         for frame in frames:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
+from nibabel.eulerangles import euler2mat
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
 from zernike_gpu.kernels.device import HostArray
 
@@ -58,8 +58,9 @@ class Matcher:
             known = np.isfinite(pet)
             slopes = self._slopes(_least_squares(self._steps[known], pet[known]))
             solution = _least_squares(np.hstack([slopes, self._steps])[known], pet[known])
-            turn, centre = Rotation.from_rotvec(solution[3:6]).as_matrix(), self._anatomy.centre
-            step = from_matvec(turn, centre + solution[:3] - turn @ centre)
+            shift, (x, y, z), centre = solution[:3], solution[3:6], self._anatomy.centre
+            turn = euler2mat(z=z, y=y, x=x)
+            step = from_matvec(turn, centre + shift - turn @ centre)
             move = step @ move
             if distance(step, self._anatomy.points) < _CONVERGED:
                 break

@@ -39,7 +39,19 @@ def frame_weights(
     window: Window | None,
     notes: list[str],
 ) -> HostArray:
-    """Each of an image's frames' share of their overlap with the window."""
+    """Each frame's weight: its share of the frames' overlap with the window.
+
+    Args:
+        image: The PET, for messages.
+        count: How many frames it has.
+        sidecars: Those that time them, the most general first.
+        tracer: Its name, for messages.
+        window: The minutes to average, which a 3-D image does without.
+        notes: Gains what the user should know.
+
+    >>> frame_weights(Path("a.nii"), 1, sidecars=[], tracer="fdg", window=None, notes=[]).tolist()
+    [1.0]
+    """
     if count == 1:
         if window and _misses(read_sidecars(sidecars), window):
             notes.append(f"a 3-D {tracer} image was used, though timed outside {window} min")

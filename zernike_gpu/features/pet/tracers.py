@@ -30,14 +30,22 @@ STUDY_WINDOWS = {"fdg": Window(40, 60), "pib": Window(30, 90)}
 
 
 def tracer_name(spelling: str) -> str:
-    """fdg for 18F-FDG, [18F]FDG, Fluorodeoxyglucose and the like."""
+    """A tracer's name in columns, from any `spelling` of it.
+
+    >>> tracer_name("[18F]FDG"), tracer_name("Fluorodeoxyglucose"), tracer_name("AV-45")
+    ('fdg', 'fdg', 'av45')
+    """
     name = re.sub(r"[^a-z0-9]", "", spelling.casefold())
     name = re.sub(f"^({_ISOTOPE})|({_ISOTOPE})$", "", name) or name
     return next((short for short, long in _SYNONYMS.items() if re.fullmatch(long, name)), name)
 
 
 def parse_windows(specs: str | Iterable[str] | None) -> dict[str, Window]:
-    """Each `[TRACER=]FROM-TO`, by its tracer."""
+    """Each of the `specs`, which are `[TRACER=]FROM-TO`, by its tracer.
+
+    >>> parse_windows(["AV-45=50-70"])
+    {'av45': Window(start=50.0, end=70.0)}
+    """
     windows: dict[str, Window] = {}
     for spec in [specs] if isinstance(specs, str) else specs or ():
         found = re.fullmatch(rf"(?:(.+)=)? *{_MINUTES} *[-–] *{_MINUTES}", str(spec).strip())

@@ -31,12 +31,17 @@ class Uptake(NamedTuple):
 
 
 def counting(lengths: HostArray) -> HostArray:
-    """0, 1, 0, 1, 2 for lengths of 2 and 3."""
+    """Each voxel's place in its run, from the runs' `lengths`.
+
+    >>> counting(np.array([2, 3])).tolist()
+    [0, 1, 0, 1, 2]
+    """
     places: HostArray = np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
     return places
 
 
 def uptake_in(image: Image, labels: LabelMap, wanted: Collection[int]) -> Uptake:
+    """The sums of an `image` over those of the `labels` that are `wanted`."""
     present = np.intersect1d(labels.seen, list(wanted))
     chosen = np.flatnonzero(np.isin(labels.labels, present))
     to_pet = np.linalg.solve(image.affine, labels.affine)[:3]

@@ -86,7 +86,7 @@ class Coronal:
                 f"limits are 1 to {_WIDEST:,}; correct the voxel size or units in its header"
             )
         per_mm = (1 / pixel).round(6)
-        self._resamplers = [*map(_resampler, self.voxels.shape[1:], per_mm)]
+        self._resamplers = list(map(_resampler, self.voxels.shape[1:], per_mm))
         to_stored = np.diag([1, *per_mm, 1])
         to_stored[1:3, 3] = (per_mm - 1) / 2
         shape = len(self.voxels), *(matrix.shape[0] for matrix in self._resamplers)

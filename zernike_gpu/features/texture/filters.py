@@ -69,6 +69,7 @@ def _convolution(kernel: HostArray, edge: Literal["edge", "symmetric"]) -> HostA
 
 
 def dost(device: Device, q: Array) -> Array:
+    """(patches, 10): the Stockwell transform's mean magnitude in each pair of orders."""
     transform, means = device.constant(_dost_transform), device.constant(_dost_means)
     blocks = means @ abs(transform @ q @ transform.T) @ means.T
     a, b = device.constant(_dost_orders)
@@ -101,6 +102,7 @@ def _dost_orders() -> HostArray:
 
 
 def log(device: Device, q: Array) -> Array:
+    """(patches, sigmas, 6): statistics of the Laplacian of Gaussian."""
     xp, halves = device.xp, _filtered(device, q, _log_bank)
     response = halves[:, : len(_LOG_SIGMAS)] + halves[:, len(_LOG_SIGMAS) :]
     mean, sd = moments(device, response)
@@ -131,6 +133,7 @@ def _log_bank() -> HostArray:
 
 
 def lbp(device: Device, q: Array) -> Array:
+    """(patches, 12): the share of pixels with each local binary pattern."""
     bits = _filtered(device, q, _lbp_bank) >= q.reshape(-1, 1, PIXELS) - _TIE
     patterns = (bits * device.constant(_lbp_places)).sum(1, dtype=np.int32)
     return histograms(device, device.constant(_lbp_codes).take(patterns), len(LBP)) / PIXELS
@@ -156,6 +159,7 @@ def _lbp_codes() -> HostArray:
 
 
 def gabor(device: Device, q: Array) -> Array:
+    """(patches, filters, 2): the mean and standard deviation of each response's magnitude."""
     return device.xp.stack(moments(device, abs(_filtered(device, q, _gabor_bank))), -1)
 
 

@@ -26,6 +26,7 @@ GLCM = tuple(f"glcm_{name}_{statistic}" for name in _FEATURES for statistic in (
 
 
 def glcm(device: Device, q: Array) -> Array:
+    """(patches, 13, 2): each feature's mean and range over four offsets, from grey levels `q`."""
     xp, q = device.xp, q.astype(np.int32)
 
     def pixels(one: Array, other: Array) -> Array:
