@@ -1,3 +1,4 @@
+from .change import rates_of_change as rates_of_change
 from .prediction import predict as predict
 from .solvers import SvmGrid as SvmGrid
 from .solvers import svm_grid as svm_grid

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from zernike_gpu.core.rates import is_rate
 from zernike_gpu.core.study import LEVEL
 from zernike_gpu.reports.names import feature_name, group_names, set_name
 from zernike_gpu.reports.words import counted, in_words, with_minus
@@ -102,6 +103,10 @@ def _allowances(target: Target, matching: Matching, cohort: Cohort) -> str:
     return "; ".join(parts) or "with nothing matched or adjusted"
 
 
+def _of_conversion(cohort: Cohort) -> list[str]:
+    return [cohort.histories.summary(cohort.people)] if cohort.histories else []
+
+
 def _judged(
     target: Target,
     matching: Matching,
@@ -118,6 +123,7 @@ def _judged(
         model=key.model,
         metric=metric,
     )
+    answer.details += _of_conversion(cohort)
     plain = f"{_METRICS[target.plain_metric]} was {_figure(estimates[target.plain_metric])}"
     if matching.inseparable:
         answer.verdict, answer.sentence = INSEPARABLE, _inseparable(cohort, target, matching)
@@ -151,6 +157,9 @@ def answer_of_models(
     results = tables["results"][tables["results"].contrast == target.name]
     estimates = _estimates(results, **key._asdict())
     features = set_name(headline.name, cohort.features.columns)
+    known = cohort.features.columns
+    if all(name in known and is_rate(known[name]) for name in headline.columns):
+        features = f"the yearly change in {features}"
     what = f"{comparison.learner.title} on {features}, held out,"
     answer = _judged(target, comparison.matching, key, estimates, what, cohort)
     if answer.verdict == INSEPARABLE:
@@ -235,6 +244,7 @@ def answer_of_tests(
     names = list(dict.fromkeys([*matching.names, *covariates]))
     allowed = f"adjusted for {in_words(names)}" if names else "with nothing adjusted for"
     answer = Answer(contrast=target.name, sentence="", metric=f"{prefix}q", matched=names)
+    answer.details += _of_conversion(cohort)
     tested, found = counted(int(q.notna().sum()), "feature"), q < LEVEL
     if q.isna().all():
         finding = "no feature could be tested: each is constant or has too few values"
@@ -275,7 +285,12 @@ def add_map(answer: Answer, maps: Maps, target: Target, tests: pd.DataFrame) -> 
                     np.average(difference[own], weights=areas[own]),
                 )
                 extent = f"{share:.0%}" if share >= 0.01 else "under 1%"
-                parts.append(f"{extent} of the surface lay {way}, by {abs(mean):.2g} mm on average")
+                did, unit = (
+                    (f"moved further {way}", "mm a year")
+                    if maps.are_rates
+                    else (f"lay {way}", "mm")
+                )
+                parts.append(f"{extent} of the surface {did}, by {abs(mean):.2g} {unit} on average")
         return ", and ".join(parts)
 
     if isinstance(target, Contrast):
@@ -284,6 +299,8 @@ def add_map(answer: Answer, maps: Maps, target: Target, tests: pd.DataFrame) -> 
     else:
         opening = f"For each unit more of {target.name}"
     nothing = "no part of the surface was shown to differ"
+    if maps.are_rates:
+        nothing += " in its rate of change"
     answer.surface = (
         f"{opening}, {finding('') or nothing} (family-wise p < {LEVEL} in "
         f"{len(target.rows):,} people{allowed})."

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,8 +16,9 @@ from zernike_gpu.errors import FileError, SettingsError
 from zernike_gpu.formats.feature_table import TableSource
 from zernike_gpu.kernels.device import CPU, Device, HostArray
 
-from .confounds import Confound, find_confounds, read_confound
+from .confounds import NONE, Confound, find_confounds, follow_up_confound, read_confound
 from .contrasts import FEWEST_UNASKED, Groups
+from .conversion import CONVERTED, SAME_VISIT, STABLE, Conversion, Histories
 from .covariates import Covariate, column_for, read_covariate
 from .feature_sets import Features
 from .joining import WITHIN
@@ -27,6 +28,8 @@ from .repeats import one_per_person
 from .rescans import leave_out_rescans
 from .scaling import Regressors
 from .targets import Contrast, Measurement, Target
+from .timeline import TimeOptions
+from .trajectories import by_group, later_trajectories, stored_trajectories
 
 Tables: TypeAlias = TableSource | Iterable[TableSource]
 Names: TypeAlias = str | Iterable[str] | None
@@ -73,6 +76,18 @@ class CohortOptions:
     holdout: str | None = None
     harmonise: str | None = None
     within: float = WITHIN
+    conversion: Conversion | None = None
+    time: TimeOptions = field(default_factory=TimeOptions)
+    matches_follow_up: bool = True  # A model can tell noisy rates from exact ones. No test does.
+
+    def __post_init__(self) -> None:
+        if self.conversion and (self.contrasts or self.visit not in (None, "first")):
+            raise SettingsError(
+                "--converts compares those who convert with those who do not, from their first "
+                "scans; leave out --contrast and --visit"
+            )
+        if self.time.column and not self.conversion:
+            raise SettingsError("--time is for --converts, and for `change`; leave it out")
 
     @property
     def files(self) -> list[Path]:
@@ -94,8 +109,15 @@ class Cohort:
             options.id_column,
             expected=[options.target],
             within=options.within,
+            latest=SAME_VISIT if options.conversion else np.inf,
         )
         self.target_column = people.require(options.target)
+        self._every_scan = people.with_rows(people.rows)
+        self.histories = None
+        if conversion := options.conversion:
+            self.histories = Histories(
+                people, options.target, conversion, options.person, options.time, self.notes
+            )
         self._choose_people(device)
 
         self.covariates = [read_covariate(people, name) for name in options.covariates]
@@ -109,7 +131,12 @@ class Cohort:
             people.leave_out(np.isnan(each.encode(people)[:, 0]), f"no {each.name}")
         self._encoded = {id(each): each.encode(people) for each in needed}
 
-        self.groups = Groups(options.target, people.categories(options.target))
+        if self.histories:
+            self.groups = Groups(options.target, self.histories.of(people))
+        else:
+            self.groups = Groups(options.target, people.categories(options.target))
+        if self.histories and is_measurement:
+            raise SettingsError("--converts makes two groups, and this model predicts a number")
         if is_measurement is None:
             is_measurement = self.groups.is_measurement and not options.contrasts
         self.targets: Sequence[Target] = (
@@ -118,6 +145,9 @@ class Cohort:
 
         sites = [each.name for each in (self.holdout, self.harmonise) if each]
         self.confounds = find_confounds(people, options.match, sites, [self.target_column])
+        if options.matches_follow_up and NONE not in map(str.lower, options.match):
+            known = [each.column for each in self.confounds] + [self.target_column]
+            self.confounds += [own for own in follow_up_confound(people) if own.column not in known]
         self.adjusted = [
             read_confound(people, column_for(people, name)) for name in options.covariates
         ]
@@ -135,12 +165,15 @@ class Cohort:
             raise SettingsError(
                 f"nobody has a value for {options.target}; fill it in, or name another"
             )
-        one_per_person(people, options.person, options.visit, has_target & ~people.unlabelled)
+        visit = "first" if self.histories else options.visit
+        one_per_person(people, options.person, visit, has_target & ~people.unlabelled)
         people.leave_out_unlabelled()
         missing = [cell is None for cell in people.categories(options.target)]
         people.leave_out(missing, f"no {options.target}")
         if not options.person:
             leave_out_rescans(people, device)
+        if self.histories:
+            self.histories.follow(people)
 
     def _sites(self, name: str | None) -> Covariate | None:
         if name is None:
@@ -161,7 +194,9 @@ class Cohort:
 
     def _contrasts(self) -> list[Contrast]:
         try:
-            if self.options.contrasts:
+            if self.histories:
+                contrasts = self.groups.named_contrasts([f"{STABLE}:{CONVERTED}"], self.notes)
+            elif self.options.contrasts:
                 contrasts = self.groups.named_contrasts(self.options.contrasts, self.notes)
             else:
                 contrasts = self.groups.every_contrast(self.notes)
@@ -204,6 +239,20 @@ class Cohort:
             self.notes.append(f"{target.name} is not matched on {name}, which a whole group lacks")
         return matching
 
+    def tables(self, prefix: str = "") -> dict[str, pd.DataFrame]:
+        """Those that a study has only if its people were seen more than once."""
+        tables = {"gaps": self.people.gaps_table(), "trajectories": self._trajectories()}
+        return {prefix + name: table for name, table in tables.items() if len(table)}
+
+    def _trajectories(self) -> pd.DataFrame:
+        """With each person's group. They are only drawn, and no model sees them."""
+        people, options = self.people, self.options
+        if self.histories:
+            table = later_trajectories(self._every_scan, people, options.person, options.time)
+        else:
+            table = stored_trajectories(people)
+        return by_group(table, people, self.targets, options.target)
+
     def described(self) -> dict[str, Any]:
         options, people = self.options, self.people
         return {
@@ -218,6 +267,8 @@ class Cohort:
                 if isinstance(each, Contrast)
             },
             "visit": options.visit,
+            "within": options.within,
+            "converts": asdict(options.conversion) if options.conversion else None,
             "covariates": list(options.covariates),
             "confounds": [confound.column for confound in self.confounds],
             "holdout": options.holdout,

@@ -128,7 +128,7 @@ def _with_all_columns(cohort: Cohort, target: Target, feature_set: FeatureSet) -
         scope = f"{target.name} {feature_set.name}"
         people.note(people.rows[row], f"no {columns[gaps[:, row].argmax()]}", scope)
     own = target.without(lacking)
-    fewest = FEWEST if cohort.options.contrasts else FEWEST_UNASKED
+    fewest = FEWEST if cohort.options.contrasts or cohort.histories else FEWEST_UNASKED
     if own.smaller >= fewest:
         return own
     cohort.notes.append(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from zernike_gpu.core.rates import SPAN, SPREAD
 from zernike_gpu.formats.tables import column_key
 from zernike_gpu.kernels.device import HostArray
 
@@ -17,6 +18,7 @@ from .targets import Contrast, Target
 
 NONE = "none"
 """For `--match`, to recognise nothing."""
+FOLLOW_UP = "follow-up"
 FEWEST_ALIKE = 3
 """People of each group who must have a counterpart in the other."""
 _FEW_VALUES = 4  # A number with no more is taken as categories.
@@ -114,6 +116,14 @@ def read_confound(people: People, column: str, as_category: bool = False) -> Con
     codes = {level: float(code) for code, level in enumerate(found)}
     values = np.array([codes.get(level or "", np.nan) for level in own])
     return Confound(column, name, values, [str(written[level]) for level in found])
+
+
+def follow_up_confound(people: People) -> list[Confound]:
+    """For a table of rates. A short follow-up makes them noisy, which a model can recognise."""
+    if not people.has_rates or not (column := people.find(SPREAD) or people.find(SPAN)):
+        return []
+    confound = Confound(column, FOLLOW_UP, people.numbers(column).round(3), None)
+    return [confound] if confound.varies else []
 
 
 def _naturally(level: str) -> str:

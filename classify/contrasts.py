@@ -83,7 +83,7 @@ class Groups:
             )
             if spec.count(":") != 1:
                 raise not_understood
-            negative, positive = (self._side(text, notes) for text in spec.split(":"))
+            negative, positive = (self.side(text, notes) for text in spec.split(":"))
             if set(negative) & set(positive):
                 raise not_understood
             contrast = self._between(negative, positive)
@@ -130,7 +130,7 @@ class Groups:
         values = np.array([value_of.get(key, np.nan) for key in self.keys])
         return Contrast(f"{first}:{second}", values, negative=first, positive=second)
 
-    def _side(self, text: str, notes: list[str]) -> list[GroupKey]:
+    def side(self, text: str, notes: list[str]) -> list[GroupKey]:
         """The groups that one side of a contrast merges. A number that nobody has may be named."""
         parts = [text] if group_key(text) in self.sizes else text.split("+")
         found = [group_key(part) for part in parts if group_key(part) in self.sizes]

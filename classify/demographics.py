@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from zernike_gpu.core.rates import SCANS, SPAN
 from zernike_gpu.formats.tables import column_key
 from zernike_gpu.kernels.device import HostArray
 
 from .cohort import Cohort
-from .confounds import Confound, read_confound
+from .confounds import FOLLOW_UP, Confound, read_confound
 from .covariates import kind_of
 from .effects import FEWEST
 from .targets import Contrast, Target
@@ -24,7 +25,7 @@ _MOST_LEVELS_SHOWN = 8
 
 
 def traits(cohort: Cohort) -> list[Confound]:
-    """Age and sex, and then the other confounds and the covariates."""
+    """Age and sex, and then the other confounds, the covariates and any follow-up."""
     people = cohort.people
     own = [
         read_confound(people, column)
@@ -34,7 +35,12 @@ def traits(cohort: Cohort) -> list[Confound]:
     ]
     found: dict[str, Confound] = {}
     for trait in [*sorted(own, key=lambda each: each.name), *cohort.confounds, *cohort.adjusted]:
-        found.setdefault(column_key(trait.column), trait)
+        if trait.name != FOLLOW_UP:
+            found.setdefault(column_key(trait.column), trait)
+    if people.has_rates:
+        for column, name in ((SPAN, "follow-up in years"), (SCANS, "scans")):
+            if people.find(column):
+                found[column_key(column)] = replace(read_confound(people, column), name=name)
     return [trait for trait in found.values() if trait.known.any()]
 
 

@@ -27,6 +27,16 @@ class Distances(NamedTuple):
 
 def distances_of(people: People, notes: list[str]) -> dict[str, Distances]:
     """By region, for those that most people have."""
+    found = every_distance(people, notes)
+    counts = {region: np.isfinite(own.values[:, 0]).sum() for region, own in found.items()}
+    for region, count in counts.items():
+        if 2 * count <= max(counts.values()):
+            notes.append(f"{region} has no map, since most people lack its surface")
+            del found[region]
+    return found
+
+
+def every_distance(people: People, notes: list[str]) -> dict[str, Distances]:
     of_surfaces = [name for name, column in people.columns.items() if column.family == SURFACE]
     settings_of(people.features, of_surfaces)  # It refuses tables of different templates.
     found: dict[str, Distances] = {}
@@ -44,12 +54,6 @@ def distances_of(people: People, notes: list[str]) -> dict[str, Distances]:
             empty = np.full((len(people), len(template.vertices)), np.nan, np.float32)
             values = found.setdefault(region, Distances(template, empty)).values
             values[who] = _checked(features, sources[who], surfaces, region)
-
-    counts = {region: np.isfinite(own.values[:, 0]).sum() for region, own in found.items()}
-    for region, count in counts.items():
-        if 2 * count <= max(counts.values()):
-            notes.append(f"{region} has no map, since most people lack its surface")
-            del found[region]
     return found
 
 

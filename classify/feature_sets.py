@@ -8,6 +8,7 @@ import numpy as np
 
 from zernike_gpu.core.columns import Column
 from zernike_gpu.core.ids import ID_COLUMNS, VISIT_COLUMNS
+from zernike_gpu.core.rates import PERCENT, SCANS, SPAN, SPREAD
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.tables import Table
 from zernike_gpu.kernels.device import HostArray
@@ -52,26 +53,40 @@ class Features:
             raise SettingsError("two feature sets have the same name; rename one")
         sets = {each.name: each for each in [*standard_sets(modalities), *custom]}
         if not sets:
-            raise SettingsError(
-                "no column is a shape, volume, PET or texture feature with values; say which to "
-                f"use, as in --feature-set 'volume=*HippoVol'. The columns are: {self._listing()}"
-            )
+            raise self.none_known()
         return list(sets.values())
 
+    def none_known(self) -> SettingsError:
+        return SettingsError(
+            "no column is a shape, volume, PET or texture feature with values; say which to "
+            f"use, as in --feature-set 'volume=*HippoVol'. The columns are: {self._listing()}"
+        )
+
+    def named_by(self, spec: str) -> tuple[str, list[str]]:
+        """A set's name and its columns, however few people have them."""
+        name, terms = _parsed(spec)
+        known = find_modalities(self.columns.values(), self.filled, pools_volumes=False, notes=[])
+        columns: list[str] = []
+        for term in terms:
+            if not (own := self._modality(term, known).columns):
+                raise self._no_match(name, term)
+            columns += own
+        return name, columns
+
+    def _no_match(self, name: str, term: str) -> SettingsError:
+        return SettingsError(
+            f"feature set {name}: {term!r} matches no feature with values. Ids, the target "
+            f"and covariates cannot be features. The columns are: {self._listing()}"
+        )
+
     def _custom_set(self, spec: str, known: Sequence[Modality], notes: list[str]) -> FeatureSet:
-        name, _, text = (part.strip() for part in spec.partition("="))
-        terms = [term.strip() for term in text.split(",") if term.strip()]
-        if not name or not terms:
-            raise SettingsError(f"feature set {spec!r} is not understood; write NAME=GLOB,GLOB")
+        name, terms = _parsed(spec)
         modalities: list[Modality] = []
         taken: set[str] = set()
         for term in terms:
             modality = self._modality(term, known).well_filled(self.filled, notes)
             if not modality.columns:
-                raise SettingsError(
-                    f"feature set {name}: {term!r} matches no feature with values. Ids, the target "
-                    f"and covariates cannot be features. The columns are: {self._listing()}"
-                )
+                raise self._no_match(name, term)
             if (fresh := modality.only(lambda column: column not in taken)).columns:
                 modalities.append(fresh)
             taken.update(modality.columns)
@@ -96,6 +111,9 @@ class Features:
         for table in tables:
             names = self._candidates(table)
             fitting = [n for n in names if n == term or fnmatchcase(n.casefold(), term.casefold())]
+            # A pattern that fits a volume's rate twice takes it once, as a percentage.
+            twice = {name.removesuffix(f"_{PERCENT}") for name in fitting if name.endswith(PERCENT)}
+            fitting = [name for name in fitting if name not in twice or name.endswith(PERCENT)]
             for name in fitting or [n for n in names if kind_of(n) == term.casefold()][:1]:
                 is_empty = not table.is_numeric(name) and not any(table.categories(name))
                 is_number = name in self.columns or table.is_numeric(name) or is_empty
@@ -122,6 +140,8 @@ class Features:
         ids = {self._people.id_column(table)}
         if any(each.cells is table and each.sidecar for each in self._people.features):
             ids |= {"person", "source", *VISIT_COLUMNS}
+        if SPREAD in table.columns:
+            ids |= {"first_scan", "gap_days", SCANS, SPAN, SPREAD}
         ids |= {name for name in table.columns if name.casefold() in ID_COLUMNS}
         return [name for name in table.columns if name not in ids and name not in self._reserved]
 
@@ -131,3 +151,11 @@ class Features:
         if len(names) > _COLUMNS_LISTED:
             listing += f" and {len(names) - _COLUMNS_LISTED:,} more"
         return listing
+
+
+def _parsed(spec: str) -> tuple[str, list[str]]:
+    name, _, text = (part.strip() for part in spec.partition("="))
+    terms = [term.strip() for term in text.split(",") if term.strip()]
+    if not name or not terms:
+        raise SettingsError(f"feature set {spec!r} is not understood; write NAME=GLOB,GLOB")
+    return name, terms

@@ -30,9 +30,10 @@ _ABANDONED = 15.0  # Seconds after which a swap, which takes a moment, is surely
 _OWN_NAME = re.compile(r"(\w+/)?\w[\w+.-]*", re.ASCII)
 _TABLES = {
     "classify": "results differences p_values permutations selected accuracy_by_c scores roc "
-    "effects surface_pattern table_1 left_out",
-    "stats": "feature_tests surface_tests demographics logistic stats_table_1 stats_left_out",
-    "validation": "results scores roc calibration table_1 left_out",
+    "effects surface_pattern table_1 left_out gaps trajectories",
+    "stats": "feature_tests surface_tests demographics logistic stats_table_1 stats_left_out "
+    "stats_gaps stats_trajectories",
+    "validation": "results scores roc calibration table_1 left_out gaps trajectories",
 }
 
 

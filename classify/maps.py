@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from zernike_gpu.core.rates import SPREAD, has_surface_rates
 from zernike_gpu.core.template import Template
 from zernike_gpu.formats.gifti import map_bytes, surface_bytes
 from zernike_gpu.kernels.device import Device, HostArray
@@ -14,6 +15,7 @@ from zernike_gpu.kernels.device import Device, HostArray
 from .cohort import Cohort
 from .contrasts import FEWEST
 from .distances import Distances, distances_of
+from .flips import flip_tests
 from .folder import file_stems
 from .problem import Draw
 from .targets import Target
@@ -38,6 +40,10 @@ class Maps:
     @property
     def templates(self) -> dict[str, Template]:
         return {region: own.template for region, own in self.regions.items()}
+
+    @property
+    def are_rates(self) -> bool:
+        return has_surface_rates(self.cohort.people.columns.values())
 
     def _places(self) -> pd.DataFrame:
         """A row for each vertex of each region."""
@@ -81,11 +87,22 @@ class Maps:
         table = self._places()
         for prefix, surfaces in (("", plain), (VOLUME_ADJUSTED, adjusted)):
             rng = np.random.default_rng([seed, Draw.PERMUTATIONS])
-            found = vertex_tests(surfaces, own.values, strata, permutations, rng, device)
+            if self.are_rates:
+                found = flip_tests(
+                    surfaces, own.values, self._spread(rows), permutations, rng, device
+                )
+            else:
+                found = vertex_tests(surfaces, own.values, strata, permutations, rng, device)
             joined = VertexTests(*map(np.concatenate, zip(*found)))
             for name, values in zip(_OF_TESTS, joined):
                 table[prefix + name] = values
         return table
+
+    def _spread(self, rows: HostArray) -> HostArray:
+        """Without its column, all weigh alike."""
+        people = self.cohort.people
+        spread = people.numbers(SPREAD)[rows] if people.find(SPREAD) == SPREAD else np.zeros(0)
+        return spread if len(spread) and (spread > 0).all() else np.ones(len(rows))
 
     def _size(self, region: str, rows: HostArray) -> HostArray:
         """The region's volume; or without one, its mean distance, which rises in step with it."""

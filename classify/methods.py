@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from statistics import median
 from typing import Any
 
 from zernike_gpu import __version__
+from zernike_gpu.core.rates import has_surface_rates
 from zernike_gpu.core.template import PATCHES
 from zernike_gpu.formats.surfaces import SURFACE
 from zernike_gpu.reports.words import in_words
@@ -152,7 +154,17 @@ def of_tests(
             "The terms of logistic regressions on standardised values were assessed by Wald and "
             "likelihood-ratio tests."
         )
-    if any(answer.surface for answer in answers):
+    has_map = any(answer.surface for answer in answers)
+    if has_map and has_surface_rates(cohort.people.columns.values()):
+        sentences.append(
+            "At each vertex, the rate was regressed on the target with any covariates and "
+            "confounds, and again with the rate of the region's volume too. Each person was "
+            "weighted by the inverse of their variance, as modelled from their follow-up and the "
+            "target. Two-sided p values were corrected over all vertices and regions by the "
+            f"largest robust score statistic in each of {permutations:,} random flips of the "
+            f"residuals' signs, with seed {seed}."
+        )
+    elif has_map:
         sentences.append(
             "At each vertex, the distance was regressed on the target with any covariates and "
             "confounds, and again with the region's volume too. Two-sided p values were corrected "
@@ -177,7 +189,19 @@ def _people(cohort: Cohort) -> list[str]:
     kind = "synthetic cohort" if cohort.people.find("synthetic") else "cohort"
     visit = f" (visit: {options.visit})" if options.visit else ""
     sentences = [f"The {kind} had {len(cohort.people):,} people, one row each{visit}."]
-    if _has_groups(cohort):
+    if gaps := [abs(row.gap) for row in cohort.people.rows if abs(row.gap) > 0]:
+        sentences.append(
+            f"For {len(gaps):,} of them, the labels were from another day than the scan: a median "
+            f"of {median(gaps):,.0f} days away, and at most {max(gaps):,.0f}."
+        )
+    if cohort.people.has_rates:
+        sentences.append(
+            "Features were each person's least-squares change per year, over scans that spanned "
+            "six months or more. Percentages were of the fitted first value."
+        )
+    if cohort.histories:
+        sentences.append(cohort.histories.method())
+    elif _has_groups(cohort):
         sentences.append(
             f"Groups came from the column “{options.target}”, and were compared two at a time, "
             "with the second as the positive one."
@@ -186,7 +210,7 @@ def _people(cohort: Cohort) -> list[str]:
         sentences.append(f"The target was the number in the column “{options.target}”.")
     if descriptors := [column for column in cohort.features.columns.values() if column.degrees]:
         how = ""
-        if settings := descriptors[0].settings:
+        if "order" in (settings := descriptors[0].settings or {}):
             order, mode, scale = (settings.get(name) for name in ("order", "mode", "scale"))
             how = f" to order {order}, in {mode} mode with {scale} scaling"
         sentences.append(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 from zernike_gpu.core.columns import Column
+from zernike_gpu.core.rates import PERCENT
 from zernike_gpu.core.regions import pairs_among, split_side
 
 Filled: TypeAlias = Callable[[str], int]
@@ -125,7 +126,10 @@ def _without_sides(columns: list[Column]) -> list[Column]:
 
 
 def _volume(columns: list[Column], filled: Filled, pooled: bool) -> Modality:
-    """Each side's; or if `pooled`, each pair's total and asymmetry. Over ICV if most have one."""
+    """Each side's; or if `pooled`, each pair's total and asymmetry. Over ICV if most have one.
+
+    Rates are taken in percent a year, which allows for the head's size with no ICV.
+    """
 
     def by_region(quantity: str) -> dict[str, Column]:
         return {column.region or "": column for column in columns if column.quantity == quantity}
@@ -135,6 +139,8 @@ def _volume(columns: list[Column], filled: Filled, pooled: bool) -> Modality:
 
     raw, share = by_region("volume_mm3"), by_region("icv_share")
     relative, asymmetry = by_region("relative_volume"), by_region("asymmetry_index")
+    if percent := by_region(PERCENT):
+        raw, share, relative = {}, percent, {}
     with_icv = 2 * max(most_filled(share), most_filled(relative)) > most_filled(raw)
     sizes = (share or relative) if with_icv else raw
     pairs = pairs_among(list(sizes))

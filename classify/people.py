@@ -19,7 +19,7 @@ from zernike_gpu.formats.tables import Table
 from zernike_gpu.kernels.device import HostArray
 
 from .joining import WITHIN, Join, Row, rows_of
-from .provenance import merged_columns
+from .provenance import holds_rates, merged_columns, with_rates_known
 
 __all__ = ["EVERYTHING", "People", "Row"]
 
@@ -55,7 +55,7 @@ class People:
         self._id_names = [id_column, *ID_COLUMNS] if id_column else list(ID_COLUMNS)
         headings = [*self._id_names, *expected]
         self.features = [
-            open_features(source, headings, _frame_name(index, len(features)))
+            with_rates_known(open_features(source, headings, _frame_name(index, len(features))))
             for index, source in enumerate(features)
         ]
         self.feature_tables = [each.cells for each in self.features]
@@ -69,11 +69,16 @@ class People:
         self.left_out: list[LeftOut] = []
         self._labelled: set[str] = set()  # the keys of the people whom the labels have
         self.unscanned: list[Row] = []  # the rows of the labels that no scan took
-        self.rows = rows_of(self.tables[0], self.id_column(self.tables[0]))
+        self.own_rows = [rows_of(table, self.id_column(table)) for table in self.tables]
+        self.rows = self.own_rows[0]
         for table in self.tables[1:]:
             self._join(table)
         if self.labels is not None:
             self._drop_labels_without_scans()
+
+    @property
+    def has_rates(self) -> bool:
+        return any(map(holds_rates, self.features))
 
     def id_column(self, table: Table) -> str:
         if column := table.find(*self._id_names):
@@ -85,8 +90,8 @@ class People:
 
     def _join(self, table: Table) -> None:
         """On the person; and on the visit or the time too, where both rows have one."""
-        others, place = rows_of(table, self.id_column(table)), self.tables.index(table)
-        reach = self._reach if table is self.labels else None
+        place = self.tables.index(table)
+        others, reach = self.own_rows[place], self._reach if table is self.labels else None
         join = Join(self.tables[:place], self.rows, table, others, reach)
         by_id, by_statement = defaultdict(list), defaultdict(list)
         for other in others:

@@ -4,18 +4,23 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from zernike_gpu.core.times import TimeUnit
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.export import check_format, frame_columns, write_table
 from zernike_gpu.formats.feature_table import TableSource
 from zernike_gpu.formats.files import AnyPath, check_outputs, replacing, sidecar_of
 
 from .cohort import CohortOptions, Names, Tables, as_wrong_call, files_among, listed, tables_of
+from .conversion import Conversion
 from .folder import StudyFolder
+from .joining import WITHIN
 from .models import load_model
 from .people import People
 from .scoring import Scored
+from .timeline import TimeOptions
 
 
 def predict(
@@ -30,6 +35,11 @@ def predict(
     contrast: str | None = None,
     person: str | None = None,
     visit: str | None = None,
+    within: float = WITHIN,
+    converts: str | None = None,
+    by: float | None = None,
+    time: str | None = None,
+    time_unit: TimeUnit | None = None,
     match: Names = None,
     new_people: bool = False,
 ) -> pd.DataFrame:
@@ -47,7 +57,12 @@ def predict(
         contrast: This cohort's names for the model's groups, as in "CN:Dementia".
         person: As for `run_study`, in a validation.
         visit: Likewise.
-        match: Likewise.
+        within: How many days may lie between a scan and a row of labels that it joins by time.
+        converts: As for `run_study`, to validate a model of who converts; as are the next three.
+        by: Within how many years.
+        time: The column that says when each visit was.
+        time_unit: What its numbers count.
+        match: As for `run_study`, in a validation.
         new_people: Nobody here trained the model, even if their ids are those of people who did.
 
     Returns:
@@ -64,10 +79,12 @@ def predict(
     >>> predict(study.models[0], new, target="group").attrs["validation"]["answers"][0]["verdict"]
     'better than chance'
     """
-    if target is None and (contrast or person or visit or match or new_people):
+    if target is None and (
+        contrast or person or visit or match or new_people or converts or by or time
+    ):
         raise SettingsError(
-            "--contrast, --person, --visit, --match and --new-people are for a validation; name "
-            "the column with the truth in --target"
+            "--contrast, --converts, --person, --visit, --match and --new-people are for a "
+            "validation; name the column with the truth in --target"
         )
     sources = tables_of(features)
     inputs = files_among(*sources, labels)
@@ -84,16 +101,15 @@ def predict(
 
     with as_wrong_call():
         stored, classifier = load_model(model)
-        people = People(sources, labels, id_column)
+        people = People(sources, labels, id_column, within=within)
         frame = Scored.of(stored, classifier, people, trust_settings).table()
-    if people.labels is not None:
-        unjoined = people.unlabelled & frame.prediction.isna()
-        frame.loc[unjoined, "note"] = f"not in {people.labels.path.name}"
+    for index in np.flatnonzero(people.unlabelled & frame.prediction.isna()):
+        frame.loc[index, "note"] = people.why_unlabelled(people.rows[index])
 
     if target is not None:
         from .validation import validate
 
-        classes = ":".join(stored.classes or ())
+        classes = "" if converts else ":".join(stored.classes or ())
         options = CohortOptions(
             features=sources,
             target=target,
@@ -101,7 +117,10 @@ def predict(
             id_column=id_column,
             person=person,
             visit=visit,
-            contrasts=listed(contrast or classes) if classes else [],
+            within=within,
+            conversion=Conversion.of(converts, by),
+            time=TimeOptions(time, time_unit),
+            contrasts=listed(contrast or classes) if stored.classes else [],
             match=listed(match, ","),
         )
         with as_wrong_call():

@@ -2,11 +2,32 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from zernike_gpu.core.columns import Column
+from zernike_gpu.core.rates import PERCENT, SPREAD, as_rate, foreign_volume, is_rate, percent_of
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.feature_table import FeatureTable
+
+
+def holds_rates(table: FeatureTable) -> bool:
+    return any(map(is_rate, table.columns.values())) or SPREAD in table.cells.columns
+
+
+def with_rates_known(table: FeatureTable) -> FeatureTable:
+    """A table of rates that has lost its sidecar, as under a new name, still shows what it is."""
+    if table.sidecar or not holds_rates(table):
+        return table
+    columns = {
+        name: as_rate(column) if column.role == "feature" else column
+        for name, column in table.columns.items()
+    }
+    for name in table.cells.columns:
+        if f"{name}_{PERCENT}" in table.cells.columns:
+            columns[name] = columns.get(name) or as_rate(foreign_volume(name))
+            columns[f"{name}_{PERCENT}"] = percent_of(columns[name])
+    return replace(table, columns=columns)
 
 
 def merged_columns(tables: Sequence[FeatureTable]) -> dict[str, Column]:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
+from zernike_gpu.core.rates import is_rate
 from zernike_gpu.kernels.device import Device, HostArray
 
 from .people import People
@@ -41,8 +42,13 @@ def leave_out_rescans(people: People, device: Device) -> None:
 
 
 def _descriptors(people: People) -> HostArray:
-    """The hippocampi's before other regions', and each side's before their mean."""
-    columns = [column for column in people.columns.values() if column.degrees]
+    """The hippocampi's before other regions', and each side's before their mean.
+
+    Rates do not show who someone is: those of well-followed people who hardly change are all alike.
+    """
+    columns = [
+        column for column in people.columns.values() if column.degrees and not is_rate(column)
+    ]
     columns = [c for c in columns if "hippocampus" in (c.region or "").lower()] or columns
     columns = [column for column in columns if column.side] or columns
     filled = []

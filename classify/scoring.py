@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from zernike_gpu.core.rates import PERCENT, RATE
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.files import sidecar_of
 from zernike_gpu.kernels.device import HostArray
@@ -14,7 +15,7 @@ from zernike_gpu.kernels.device import HostArray
 from .models import Model, marks_of
 from .people import People
 from .predictors import Classifier
-from .provenance import differs, settings_of
+from .provenance import differs, holds_rates, settings_of
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,9 @@ class Scored:
         if model.calibration:
             with np.errstate(all="ignore"):
                 frame["probability"] = model.calibration.probability(self.scores)
+        if any(abs(row.gap) > 0 for row in rows):
+            gaps = np.where(self.people.unlabelled, np.nan, [row.gap for row in rows])
+            frame["gap_days"] = gaps
         return frame
 
 
@@ -84,6 +88,11 @@ def _column(people: People, name: str) -> str:
     for table in people.tables:
         if found := table.find(name):
             return found
+    if name.endswith(PERCENT):
+        raise SettingsError(
+            f"{people.tables[0].path}: it has no column {name!r}. The model takes changes per "
+            "year; make a table of rates with `zernike-gpu change`"
+        )
     raise SettingsError(
         f"{people.tables[0].path}: it has no column {name!r}, which the model needs; extract the "
         "new subjects with the options of the study's own table, or give that column in --labels"
@@ -92,16 +101,31 @@ def _column(people: People, name: str) -> str:
 
 def _check_settings(model: Model, people: People, columns: Mapping[str, str], trust: bool) -> None:
     found = settings_of(people.features, columns.values())
-    for name, expected in model.extraction.items():
-        column = columns.get(name, name)
-        path = next((t.path for t in people.tables if column in t.columns), people.tables[0].path)
-        if column not in found and not trust:
+    for name, column in columns.items():
+        table = next((each for each in people.features if column in each.cells.columns), None)
+        path = (table.cells if table else people.tables[-1]).path
+        expected, own = dict(model.extraction.get(name, {})), dict(found.get(column, {}))
+        wants_rate, is_rate = bool(expected.pop(RATE, None)), bool(own.pop(RATE, None))
+        if wants_rate and table and not table.sidecar:  # Only its sidecar names every rate.
+            is_rate = holds_rates(table)
+        if wants_rate and not is_rate:
+            raise SettingsError(
+                f"{path}: the model takes the change per year in {name}, and this table has plain "
+                "values; make a table of rates with `zernike-gpu change`"
+            )
+        if is_rate and not wants_rate:
+            raise SettingsError(
+                f"{path}: {name} is a change per year, and the model takes plain values; give the "
+                "table with a row for each scan"
+            )
+        is_known = bool(own) if is_rate else column in found
+        if expected and not is_known and not trust:
             raise SettingsError(
                 f"{path} has no sidecar ({sidecar_of(path).name}, or a DataFrame's attrs), so the "
                 f"settings of {name} are not known; copy it from the extraction, or pass "
                 "--trust-settings if they were the model's"
             )
-        if difference := differs(expected, found.get(column, expected)):
+        if expected and is_known and (difference := differs(expected, own)):
             raise SettingsError(
                 f"{path}: it was extracted under other settings: {difference} in the model; "
                 "extract it again with the model's"

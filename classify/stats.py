@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from zernike_gpu.core.study import Study
+from zernike_gpu.core.times import TimeUnit
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.feature_table import TableSource
 from zernike_gpu.formats.files import AnyPath
@@ -18,13 +19,16 @@ from zernike_gpu.kernels.selection import check_request, select_device
 from . import methods
 from .answers import add_map, answer_of_tests
 from .cohort import Cohort, CohortOptions, Names, Tables, as_wrong_call, listed, tables_of
+from .conversion import Conversion
 from .demographics import contrast_tests, table_1, traits
 from .effects import effects
 from .folder import StudyFolder
+from .joining import WITHIN
 from .maps import TEST_MAPS, Maps
 from .matching import Matching
 from .problem import Method
 from .targets import Contrast, Target
+from .timeline import TimeOptions
 from .vertices import PERMUTATIONS
 
 _SURFACES = "surfaces"
@@ -41,6 +45,11 @@ def run_stats(
     id_column: str | None = None,
     person: str | None = None,
     visit: str | None = None,
+    within: float = WITHIN,
+    converts: str | None = None,
+    by: float | None = None,
+    time: str | None = None,
+    time_unit: TimeUnit | None = None,
     contrasts: Names = None,
     covariates: Names = None,
     match: Names = None,
@@ -57,9 +66,15 @@ def run_stats(
         target: The column with the groups, or with a number.
         output: A folder for the tables and the report.
         labels: A table with the target and covariates, if the features lack them.
-        id_column: As for `run_study`, as are the next six.
+        id_column: As for `run_study`, as are the next eleven.
         person: A column that says whose scan each row is.
         visit: "first", "last" or a visit's name.
+        within: How many days may lie between a scan and a row of labels that it joins by time.
+        converts: Such as "MCI:Dementia". Of those in the first group at their first scan, the
+            ones who reach the second are compared with the ones who do not.
+        by: Within how many years they must reach it.
+        time: The column that says when each visit was, for `converts`, if it has no usual name.
+        time_unit: What that column's numbers count: "days", "weeks", "months" or "years".
         contrasts: Such as "CTR:AD".
         covariates: Columns that every test is adjusted for.
         match: Further confounds, for the adjusted tests.
@@ -81,9 +96,13 @@ def run_stats(
         id_column=id_column,
         person=person,
         visit=visit,
+        within=within,
+        conversion=Conversion.of(converts, by),
+        time=TimeOptions(time, time_unit),
         contrasts=listed(contrasts),
         covariates=listed(covariates, ","),
         match=listed(match, ","),
+        matches_follow_up=False,
     )
     Method(permutations=permutations, seed=seed)
     if permutations < _FEWEST_PERMUTATIONS:
@@ -139,6 +158,7 @@ def _run(
     tables = {name: pd.concat(frames, ignore_index=True) for name, frames in parts.items()}
     tables["stats_table_1"] = table_1(cohort, cohort.targets)
     tables["stats_left_out"] = cohort.people.left_out_table()
+    tables |= cohort.tables("stats_")
     about = cohort.described()
     about["answers"] = [answer.described() for answer in answers]
     about |= methods.of_tests(cohort, answers, "logistic" in tables, permutations, seed)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from zernike_gpu.core.study import Study
+from zernike_gpu.core.times import TimeUnit
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.feature_table import TableSource
 from zernike_gpu.formats.files import AnyPath
@@ -13,11 +14,14 @@ from zernike_gpu.kernels.selection import select_device
 
 from .analysis import Analysis
 from .cohort import Cohort, CohortOptions, Names, Tables, as_wrong_call, listed, tables_of
+from .conversion import Conversion
 from .folder import StudyFolder
+from .joining import WITHIN
 from .learners import learner_named
 from .learners.base import Learner
 from .problem import Method, Select
 from .solvers import Solver
+from .timeline import TimeOptions
 
 __all__ = ["Study", "run_study"]
 
@@ -31,6 +35,11 @@ def run_study(
     id_column: str | None = None,
     person: str | None = None,
     visit: str | None = None,
+    within: float = WITHIN,
+    converts: str | None = None,
+    by: float | None = None,
+    time: str | None = None,
+    time_unit: TimeUnit | None = None,
     contrasts: Names = None,
     covariates: Names = None,
     match: Names = None,
@@ -59,6 +68,12 @@ def run_study(
         id_column: The column of ids, if it has no usual name.
         person: A column that says whose scan each row is. It overrules ids and descriptors.
         visit: Which of a person's scans to take: "first", "last" or a visit's name.
+        within: How many days may lie between a scan and a row of labels that it joins by time.
+        converts: Such as "MCI:Dementia". Of those in the first group at their first scan, the
+            ones who reach the second are compared with the ones who do not.
+        by: Within how many years they must reach it.
+        time: The column that says when each visit was, for `converts`, if it has no usual name.
+        time_unit: What that column's numbers count: "days", "weeks", "months" or "years".
         contrasts: Such as "CTR:AD" or "0:0.5+1+2", with the positive group second. By default,
             every pair of groups.
         covariates: Columns to regress out of the features.
@@ -99,6 +114,9 @@ def run_study(
         id_column=id_column,
         person=person,
         visit=visit,
+        within=within,
+        conversion=Conversion.of(converts, by),
+        time=TimeOptions(time, time_unit),
         contrasts=listed(contrasts),
         covariates=listed(covariates, ","),
         match=listed(match, ","),
@@ -112,6 +130,7 @@ def run_study(
     with one_blas_thread():
         with as_wrong_call():
             cohort = Cohort(options, chosen)
+            further = cohort.tables()
             analysis = Analysis(
                 cohort,
                 learners,
@@ -123,6 +142,7 @@ def run_study(
         if folder:
             folder.check(analysis.file_names())
         study = analysis.run()
+        study.tables |= further
     if folder:
         folder.write(study, analysis.files(study))
     return study

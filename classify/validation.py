@@ -63,6 +63,7 @@ def validate(
     frames = tables.frames()
     frames["table_1"] = table_1(cohort, [target])
     frames["left_out"] = people.left_out_table()
+    frames |= cohort.tables()
     about = cohort.described()
     about["answers"] = [answer.described()]
     about["sizes"] = [{"contrast": target.name, "feature_set": model.feature_set, **target.sizes}]

@@ -16,7 +16,8 @@ from .evaluation import CPU_BYTES
 
 PERMUTATIONS = 9_999
 _TIE = 1e-5  # Between correlations in single precision.
-_CONSTANT = 1e-9  # Of a column's length: what is left of it is rounding.
+CONSTANT = 1e-9
+"""Of a column's length: what is left of it is rounding."""
 
 
 class Surface(NamedTuple):
@@ -42,15 +43,26 @@ def vertex_tests(
 ) -> list[VertexTests]:
     """Two-sided, and corrected over all the surfaces. The target is permuted within strata."""
     models = [_Model(surface, target, device) for surface in surfaces]
-    width = 3 * len(target) + max(surface.distances.shape[1] for surface in surfaces)
-    at_once = max(1, (device.batch_bytes() or CPU_BYTES // 16) // (4 * width))
     largest = []
-    for orders in _shuffles(rng, strata, permutations, at_once):
+    for orders in _shuffles(rng, strata, permutations, batch_size(surfaces, device)):
         on_device = device.put(orders)
         each = device.xp.stack([model.largest_correlation(on_device) for model in models])
         largest.append(device.get_later(each.max(0)))  # The host shuffles on meanwhile.
     null = np.sort(np.concatenate([wait() for wait in largest]))
     return [model.tests(null) for model in models]
+
+
+def batch_size(surfaces: Sequence[Surface], device: Device) -> int:
+    """How many permutations fit in memory at once."""
+    width = 3 * len(surfaces[0].distances) + max(each.distances.shape[1] for each in surfaces)
+    return max(1, (device.batch_bytes() or CPU_BYTES // 16) // (4 * width))
+
+
+def nuisance_terms(nuisance: HostArray) -> HostArray:
+    """A constant, and those that vary, standardised."""
+    centred = nuisance - nuisance.mean(0)
+    spreads = centred.std(0)
+    return np.column_stack([np.ones(len(centred)), centred[:, spreads > 0] / spreads[spreads > 0]])
 
 
 def _shuffles(
@@ -75,16 +87,13 @@ def _shuffles(
 class _Model:
     def __init__(self, surface: Surface, target: HostArray, device: Device) -> None:
         self._xp = xp = device.xp
-        centred = surface.nuisance - surface.nuisance.mean(0)
-        spreads = centred.std(0)
-        terms = centred[:, spreads > 0] / spreads[spreads > 0]
-        basis = device.put(orth(np.column_stack([np.ones(len(target)), terms]), _CONSTANT))
+        basis = device.put(orth(nuisance_terms(surface.nuisance), CONSTANT))
         self._freedom = len(target) - basis.shape[1] - 1
 
         def standardised(values: HostArray) -> tuple[Array, Array]:
             """The columns' residuals at length 1, and their lengths; or 0 and NaN."""
             columns = device.put(values).astype(float)
-            least = _CONSTANT * xp.sqrt(xp.einsum("ij,ij->j", columns, columns))
+            least = CONSTANT * xp.sqrt(xp.einsum("ij,ij->j", columns, columns))
             columns -= basis @ (basis.T @ columns)
             lengths = xp.sqrt(xp.einsum("ij,ij->j", columns, columns))
             columns /= xp.where(lengths > least, lengths, np.inf)

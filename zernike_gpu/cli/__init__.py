@@ -8,6 +8,7 @@ import typer
 from zernike_gpu import __version__
 from zernike_gpu.errors import DeviceError, SettingsError, ZernikeError
 
+from .change import change
 from .classify import classify, predict, stats
 from .demo import demo
 from .extract import extract
@@ -24,7 +25,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (segment, extract, qc, classify, stats, predict, reconstruct, demo, info, bench):
+for command in (
+    segment,
+    extract,
+    qc,
+    change,
+    classify,
+    stats,
+    predict,
+    reconstruct,
+    demo,
+    info,
+    bench,
+):
     app.command()(command)
 
 

@@ -1,8 +1,8 @@
 """The commands that work on tables of features."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
@@ -26,6 +26,23 @@ Person = Annotated[
 ]
 Visit = Annotated[
     str | None, Option(metavar="first|last|NAME", help="Which of a person's rows to take.")
+]
+Within = Annotated[
+    int,
+    Option(metavar="DAYS", help="The most between a scan and the labels that it joins by time."),
+]
+Converts = Annotated[
+    str | None,
+    Option(metavar="A:B", help="Of those in A at their first scan, ask who reaches B. Needs --by."),
+]
+By = Annotated[float | None, Option(metavar="YEARS", help="By when they must reach it.")]
+Time = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="When each visit was. [default: dates, days, ages or codes]"),
+]
+TimeUnit = Annotated[
+    Literal["days", "weeks", "months", "years"] | None,
+    Option(help="What that column's numbers count."),
 ]
 Contrasts = Annotated[
     list[str] | None,
@@ -65,6 +82,11 @@ def classify(
     id_column: Id = None,
     person: Person = None,
     visit: Visit = None,
+    within: Within = 365,
+    converts: Converts = None,
+    by: By = None,
+    time: Time = None,
+    time_unit: TimeUnit = None,
     contrasts: Contrasts = None,
     covariates: Covariates = None,
     match: Match = None,
@@ -121,6 +143,11 @@ def classify(
             id_column=id_column,
             person=person,
             visit=visit,
+            within=within,
+            converts=converts,
+            by=by,
+            time=time,
+            time_unit=time_unit,
             contrasts=contrasts,
             covariates=covariates,
             match=match,
@@ -149,6 +176,11 @@ def stats(
     id_column: Id = None,
     person: Person = None,
     visit: Visit = None,
+    within: Within = 365,
+    converts: Converts = None,
+    by: By = None,
+    time: Time = None,
+    time_unit: TimeUnit = None,
     contrasts: Contrasts = None,
     covariates: Covariates = None,
     match: Match = None,
@@ -179,6 +211,11 @@ def stats(
         id_column=id_column,
         person=person,
         visit=visit,
+        within=within,
+        converts=converts,
+        by=by,
+        time=time,
+        time_unit=time_unit,
         contrasts=contrasts,
         covariates=covariates,
         match=match,
@@ -194,15 +231,15 @@ def stats(
 def _conclude(study: "Study") -> None:
     from zernike_gpu.reports.summary import summarise
 
-    _say_notes(study.about)
+    say_notes(study.about["notes"], study.about["left_out"])
     show(summarise(study))
     say(f"wrote {study.report}")
 
 
-def _say_notes(about: Mapping[str, Any]) -> None:
-    for note in about["notes"]:
+def say_notes(notes: Sequence[str], left_out: Mapping[str, Sequence[str]]) -> None:
+    for note in notes:
         say(f"note: {note}")
-    reasons = list(about["left_out"].items())
+    reasons = list(left_out.items())
     for reason, who in reasons[:_REASONS_SHOWN]:
         names = ", ".join(who[:_NAMES_SHOWN])
         if len(who) > _NAMES_SHOWN:
@@ -230,6 +267,11 @@ def predict(
     ] = None,
     person: Person = None,
     visit: Visit = None,
+    within: Within = 365,
+    converts: Converts = None,
+    by: By = None,
+    time: Time = None,
+    time_unit: TimeUnit = None,
     match: Match = None,
     new_people: Annotated[
         bool, Option("--new-people", help="Nobody here trained the model, whatever their ids.")
@@ -256,6 +298,11 @@ def predict(
         contrast=contrast,
         person=person,
         visit=visit,
+        within=within,
+        converts=converts,
+        by=by,
+        time=time,
+        time_unit=time_unit,
         match=match,
         new_people=new_people,
     )
@@ -265,7 +312,7 @@ def predict(
         written += ": " + ", ".join(f"{count:,} {name}" for name, count in counts.items())
     say(written)
     if validation := frame.attrs.get("validation"):
-        _say_notes(validation)
+        say_notes(validation["notes"], validation["left_out"])
         show(answers_text(validation["answers"]))
         say(f"wrote {validation['report']}")
     if lacking := frame.prediction.isna().sum():

@@ -1,10 +1,11 @@
 """What `extract` says about a table: in a file beside it, or in a DataFrame's `attrs`."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Self, TypeAlias
 
 import msgspec
 
@@ -17,6 +18,8 @@ from .records import as_record, read_json
 
 TABLE_FORMAT = 2
 """The version of a table's columns and of its sidecar."""
+SIDECAR_START = rb'\{\s*"format_version": \d+,\s*"program": "zernike-gpu",'
+"""How its file starts, in every format so far."""
 _KIND = "a table's sidecar"
 _Quantity: TypeAlias = Annotated[str, msgspec.Meta(max_length=200)]  # Its numbers are parsed.
 
@@ -94,6 +97,23 @@ def plain_sidecar(sidecar: Sidecar) -> dict[str, Any]:
 
     plain: dict[str, Any] = msgspec.to_builtins(sidecar)
     return plain | {name: as_text(plain[name]) for name in ("settings", "source")}
+
+
+def sidecar_text(sidecar: Sidecar) -> str:
+    return f"{json.dumps(plain_sidecar(sidecar), indent=2)}\n"
+
+
+def sidecar_attrs(sidecar: Sidecar) -> dict[str, Any]:
+    """For a DataFrame's `attrs`."""
+    plain = plain_sidecar(sidecar)
+    return plain | {"columns": _Shared(plain["columns"])}
+
+
+class _Shared(list[Any]):
+    """pandas copies `attrs` deeply at every step, even `table[name]`. This list is too long."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
 def read_sidecar(table: Path) -> Sidecar | None:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from zernike_gpu.core.regions import RegionSpecs
 from zernike_gpu.features.registry import DEFAULT_FEATURES
 from zernike_gpu.features.segmentation import RegionOptions
 from zernike_gpu.formats.files import AnyPath, paths_of
-from zernike_gpu.formats.sidecar import plain_sidecar
+from zernike_gpu.formats.sidecar import sidecar_attrs
 
 from .extraction import Resources, run_extraction
 from .inputs import Inputs
@@ -93,8 +93,7 @@ def extract(
         output=None if output is None else Path(output),
         use_table=lambda table: frames.append(_as_frame(table, recipe)),
     )
-    frame, sidecar = frames[-1], plain_sidecar(run.sidecar)
-    sidecar["columns"] = _Shared(sidecar["columns"])
+    frame, sidecar = frames[-1], sidecar_attrs(run.sidecar)
     frame.attrs.update(sidecar=sidecar, failures=run.failures)
     for note in run.sidecar.notes:
         warnings.warn(note, stacklevel=2)
@@ -122,10 +121,3 @@ def _as_frame(table: Table, recipe: Recipe) -> pd.DataFrame:
         array = np.concatenate(list(table.array_parts(name)))
         frame.attrs.update(recipe.families[name].attrs(table.regions, array))
     return frame
-
-
-class _Shared(list[Any]):
-    """pandas copies `attrs` deeply at every step, even `table[name]`. This list is too long."""
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self

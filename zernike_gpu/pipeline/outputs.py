@@ -1,6 +1,5 @@
 """The files that one extraction writes."""
 
-import json
 import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -17,14 +16,13 @@ from zernike_gpu.formats.files import (
     replacing,
     sidecar_of,
 )
-from zernike_gpu.formats.sidecar import Sidecar, plain_sidecar
+from zernike_gpu.formats.sidecar import SIDECAR_START, Sidecar, sidecar_text
 
 from .table import Table
 
-# How our own files start, in every format so far.
+# How our own file starts, in every format so far.
 FAILURES_START = rb"subject,session,file,cause(,family)?\n"
 _ARRAY_START = rb"(?s)\x93NUMPY....\{'descr': '<f4'"
-_SIDECAR_START = rb'\{\s*"format_version": \d+,\s*"program": "zernike-gpu",'
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Outputs:
         """Refuse now what would fail, or destroy a user's file, after all the work."""
         check_format(self.table)
         check_outputs([self.table, sidecar_of(self.table), self.failures, *self.arrays], inputs)
-        check_replaceable(sidecar_of(self.table), "the table's sidecar", start=_SIDECAR_START)
+        check_replaceable(sidecar_of(self.table), "the table's sidecar", start=SIDECAR_START)
         check_replaceable(self.failures, "the list of failures", start=FAILURES_START)
         for path in self.arrays:
             check_replaceable(path, "an array", start=_ARRAY_START)
@@ -61,8 +59,7 @@ class Outputs:
             write_table(table_draft, self.table.suffix, table.parts())
             for family, draft in zip(self.with_arrays, array_drafts):
                 write_array(draft, len(table.scans), table.array_parts(family))
-            text = json.dumps(plain_sidecar(sidecar), indent=2)
-            sidecar_draft.write_text(f"{text}\n", encoding="utf-8")
+            sidecar_draft.write_text(sidecar_text(sidecar), encoding="utf-8")
 
 
 def listed_failure(scan: Scan, cause: str) -> dict[str, str | None]:

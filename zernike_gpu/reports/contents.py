@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from zernike_gpu.core.study import LEVEL
 
-from . import surfaces, tables
+from . import surfaces, tables, trajectories
 from .curves import MOST_CURVES
 from .forests import MOST_ROWS, MOST_SELECTED
 from .page import render
@@ -19,6 +19,8 @@ _MOST = {
     "curves": MOST_CURVES,
     "dots": MOST_DOTS,
     "figure_rows": MOST_ROWS,
+    "groups": trajectories.MOST_GROUPS,
+    "lines": trajectories.MOST_LINES,
     "names": 200,
     "panels": MOST_PANELS,
     "reasons": 30,

@@ -6,6 +6,7 @@ from . import curves, effects, forests, scores
 from .page import house_style
 from .panels import write
 from .surfaces import surface_figures
+from .trajectories import trajectories
 from .view import StudyView
 
 
@@ -25,11 +26,13 @@ def _candidates(view: StudyView) -> dict[str, Figure | None]:
         return {
             "stats_volcano": effects.volcano(view),
             "stats_effect_map": effects.effect_map(view),
+            "stats_trajectories": trajectories(view),
         }
     of_scores = {
         "roc": curves.roc(view),
         "scores": scores.by_group(view),
         "predictions": scores.predictions(view),
+        "trajectories": trajectories(view),
     }
     if view.study.command == "validation":
         return of_scores | {"calibration": curves.calibration(view)}

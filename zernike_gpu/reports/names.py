@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 from zernike_gpu.core.columns import Column
+from zernike_gpu.core.rates import PERCENT, is_rate
 
 _ACRONYMS = "auc cdr csf dost dqda fdg gfb glcm icv lbp mmse pet roi suvr svm"
 _SPELLINGS = {word: word.upper() for word in _ACRONYMS.split()} | {"log": "LoG", "pib": "PiB"}
@@ -38,8 +40,19 @@ def feature_name(name: str, columns: Mapping[str, Column]) -> str:
     """
     if component := _COMPONENT.fullmatch(name):
         return f"{_capitalised(_words(component[1]))}, component {component[2]}"
-    if (column := columns.get(name)) is None or column.family == "other":
+    if (column := columns.get(name)) is None:
         return name
+    if column.family == "other":
+        return f"{name}, change a year" if is_rate(column) else name
+    if column.quantity == PERCENT:
+        return f"{quantity_name(replace(column, quantity='volume_mm3'))}, % a year"
+    return quantity_name(column) + (", change a year" if is_rate(column) else "")
+
+
+def quantity_name(column: Column) -> str:
+    """What a known column measures, whether or not it holds that quantity's rate."""
+    if column.region and column.name in (column.region, f"{column.region}_{PERCENT}"):
+        return column.region  # Another program's volume.
     if column.degrees:
         quantity = f"descriptor {column.degrees}"
     elif column.family == "surface":

@@ -8,9 +8,10 @@ from .view import StudyView
 
 _FIGURES = {
     "classify": "estimates roc scores predictions holdout permutations selection effect_map "
-    "accuracy_by_c accuracy_by_c_paper permutations_loocv surface_pattern",
-    "stats": "stats_volcano stats_effect_map stats_surface stats_surface_volume_adjusted",
-    "validation": "roc scores predictions calibration",
+    "accuracy_by_c accuracy_by_c_paper permutations_loocv surface_pattern trajectories",
+    "stats": "stats_volcano stats_effect_map stats_surface stats_surface_volume_adjusted "
+    "stats_trajectories",
+    "validation": "roc scores predictions calibration trajectories",
 }
 
 

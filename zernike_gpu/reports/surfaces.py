@@ -33,6 +33,7 @@ _LARGEST, _BESIDE, _ABOVE, _BELOW, _FOOT = (1.7, 2.3), 0.15, 0.62, 0.18, 0.62
 _DIRECTION = {"size": 6, "color": "#555555", "ha": "center", "va": "center"}
 _COLOURS = colormaps["RdBu_r"]
 _LEAST_REACH = 0.02  # Of a template's width. Noise must not be stretched to look like an effect.
+_YEARS_TO_SHOW = 5  # For rates, the least reach is what they add up to in so long.
 
 
 class _Row(NamedTuple):
@@ -42,16 +43,17 @@ class _Row(NamedTuple):
 
 def surface_figures(view: StudyView) -> dict[str, Figure]:
     """Of the tests, with and without allowing for volume; or of a model's pattern."""
+    unit = "mm a year" if view.maps_rates else "mm"
     if view.study.command == "stats":
-        table, label = view.drawn_rows("surface_tests"), "Second group less the first, mm"
+        table, label = view.drawn_rows("surface_tests"), f"Second group less the first, {unit}"
         if not view.has_groups:
-            label = f"mm for each unit of {view.about['target']}"
+            label = f"{unit} for each unit of {view.about['target']}"
         columns = {
             "stats_surface": "difference_mm",
             "stats_surface_volume_adjusted": "volume_adjusted_difference_mm",
         }
     else:
-        table, label = view.drawn_rows("surface_pattern"), "Change for one SD of the score, mm"
+        table, label = view.drawn_rows("surface_pattern"), f"Change for one SD of the score, {unit}"
         columns = {"surface_pattern": "pattern_mm"}
     if table.empty or (table := table[~table.contrast.isin(view.inseparable)]).empty:
         return {}
@@ -90,6 +92,8 @@ class _Sheet:
             for name, template in templates.items()
         }
         least = _LEAST_REACH * extent[0] if view.has_groups else 1e-12
+        if view.maps_rates:
+            least /= _YEARS_TO_SHOW
         self.reach = max(least, np.abs(np.nan_to_num(table[columns].to_numpy())).max())
 
     def figure(self, column: str) -> Figure:

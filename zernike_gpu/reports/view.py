@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from zernike_gpu.core.rates import has_surface_rates
 from zernike_gpu.core.study import Study
 
 from . import names
@@ -97,6 +98,10 @@ class StudyView:
         names = ["effect_size", "p", "q"]
         plain = {f"plain_{name}": tests[name] for name in names}
         return tests.assign(**plain, **{name: tests[f"adjusted_{name}"] for name in names})
+
+    @cached_property
+    def maps_rates(self) -> bool:
+        return has_surface_rates(self.study.columns.values())
 
     @property
     def is_adjusted(self) -> bool:
