@@ -8,6 +8,7 @@ from typing import Any
 from zernike_gpu import __version__
 from zernike_gpu.core.rates import has_surface_rates
 from zernike_gpu.core.template import PATCHES
+from zernike_gpu.formats.segmented import SEGMENTER
 from zernike_gpu.formats.surfaces import SURFACE
 from zernike_gpu.reports.words import in_words
 
@@ -46,6 +47,9 @@ _REFERENCES = {
     "Ranjbar": "Ranjbar S, Velgos SN, Dueck AC, Geda YE, Mitchell JR (2019). Brain MR radiomics to "
     "differentiate cognitive disorders. Journal of Neuropsychiatry and Clinical Neurosciences "
     "31(3), 210–219. doi:10.1176/appi.neuropsych.17120366",
+    "Thyreau": "Thyreau B, Sato K, Fukuda H, Taki Y (2018). Segmentation of the hippocampus by "
+    "transferring algorithmic knowledge for large cohort processing. Medical Image Analysis 43, "
+    "214–228. doi:10.1016/j.media.2017.11.004",
     "Winkler": "Winkler AM, Ridgway GR, Webster MA, Smith SM, Nichols TE (2014). Permutation "
     "inference for the general linear model. NeuroImage 92, 381–397.",
 }
@@ -208,6 +212,13 @@ def _people(cohort: Cohort) -> list[str]:
         )
     else:
         sentences.append(f"The target was the number in the column “{options.target}”.")
+    streams = cohort.people.categories("stream") if cohort.people.find("stream") else []
+    if count := streams.count(SEGMENTER):
+        whose = "" if count == len(streams) else f" of {count:,} people"
+        sentences.append(
+            f"Hippocampi and intracranial volumes{whose} came from T1 images, by the published "
+            "networks of hippodeep (Thyreau et al., 2018)."
+        )
     if descriptors := [column for column in cohort.features.columns.values() if column.degrees]:
         how = ""
         if "order" in (settings := descriptors[0].settings or {}):

@@ -27,6 +27,8 @@ from zernike_gpu.kernels.selection import select_device
 from zernike_gpu.moments.api import descriptors, zernike_moments
 from zernike_gpu.moments.series import Series
 from zernike_gpu.moments.settings import TOLERANCE
+from zernike_gpu.segment.geometry import BOX_SHAPE, HEAD_SHAPE
+from zernike_gpu.segment.running import plan_for
 from zernike_gpu.shapes.mask import Mask
 from zernike_gpu.shapes.mesh import Mesh, MeshBatch
 from zernike_gpu.surfaces.api import align
@@ -238,6 +240,18 @@ def _vertex_tests(device: Device) -> HostArray:
     return np.append(tests.t, tests.p_fwe)
 
 
+def _segmentation(device: Device) -> HostArray:
+    """The three networks, with stand-in weights. PyTorch must see the card for itself."""
+    from zernike_gpu.segment.networks import Networks
+
+    networks = Networks.stand_in(plan_for(device.kind, cores=1).device)
+    rng = np.random.default_rng(0)
+    masks = networks.masks(rng.normal(size=(1, *HEAD_SHAPE)))
+    # Boxes of a third of the usual sides, which this network takes as well.
+    boxes = rng.normal(size=(2, *(side // 12 * 4 for side in BOX_SHAPE)))
+    return np.concatenate([masks, networks.affines(masks), networks.hippocampi(boxes)], axis=None)
+
+
 # The SVM solvers stop at a duality gap of 1e-8, which leaves w uncertain by about its square root.
 PATHS = [
     GpuPath("masks", _masks),
@@ -265,6 +279,7 @@ PATHS = [
     GpuPath("a study with SVMs", partial(_study, model="svm", covariates="age"), tolerance=1e-6),
     GpuPath("a study with DQDA", partial(_study, model="dqda", covariates="age"), tolerance=1e-6),
     GpuPath("finding repeated scans", _rescans, tolerance=0),
+    GpuPath("segmenting T1s", _segmentation, tolerance=1e-3, needs="torch"),
     # Last, because importing cuML changes how CuPy allocates.
     GpuPath("SVMs by cuML", partial(_svm_grid, features=3, solver="cuml"), 1e-2, needs="cuml"),
 ]

@@ -11,6 +11,7 @@ import zernike_gpu as zg
 from zernike_gpu import selfcheck
 from zernike_gpu.cli import app
 from zernike_gpu.kernels import selection
+from zernike_gpu.segment.running import plan_for
 
 from .test_cuda import kernels_in
 
@@ -29,7 +30,9 @@ def info_check(monkeypatch):
     return run
 
 
-def test_every_path_agrees_and_every_kernel_runs(cuml, launches, info_check):
+def test_every_path_agrees_and_every_kernel_runs(cuml, launches, info_check, monkeypatch):
+    if selection._driver() is None:  # PyTorch has no stand-in for a GPU.
+        monkeypatch.setattr(selfcheck, "plan_for", lambda kind, cores: plan_for("cpu", cores))
     result, verdicts = info_check()
     assert verdicts == {path.name: "agree" for path in selfcheck.PATHS}, result.output
     assert result.exit_code == 0

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from zernike_gpu.core.scan import Scan
 from zernike_gpu.errors import ShapeError, ZernikeError
+from zernike_gpu.features.images import read_image
 from zernike_gpu.features.pet.family import Pet, PetFiles
+from zernike_gpu.features.pet.images import Image
 from zernike_gpu.features.segmentation import read_segmentation
 from zernike_gpu.features.texture.family import TextureFiles, patch_slices
 from zernike_gpu.kernels.device import HostArray
@@ -14,7 +16,7 @@ from zernike_gpu.pipeline.recipe import Recipe
 from zernike_gpu.shapes.limits import check_surface
 from zernike_gpu.shapes.mask import Mask
 
-from .pictures import patches_picture, pet_picture, surface_of, surface_picture
+from .pictures import outlines_picture, patches_picture, pet_picture, surface_of, surface_picture
 
 _ZOOM = 1.15  # Spans are its powers, so that most cards share the typical subject's picture.
 
@@ -67,8 +69,21 @@ class ScanPictures:
     def images(self, regions: Sequence[str]) -> dict[str, Picture]:
         """Those of the T1 and the PET, by title."""
         if (key := tuple(regions)) not in self._images:
-            self._images[key] = dict(self._patches(regions)) | dict(self._pets(regions))
+            self._images[key] = dict(
+                [*self._outlines(regions), *self._patches(regions), *self._pets(regions)]
+            )
         return self._images[key]
+
+    def _outlines(self, regions: Sequence[str]) -> Iterator[tuple[str, Picture]]:
+        """Where a sidecar names the T1 that was segmented."""
+        title = "Outlines on the T1, from the left, above and behind"
+        masks = [own for name in regions if isinstance(own := self._shapes.get(name), Mask)]
+        if self.scan.t1 and masks:
+            try:
+                t1 = Image(*read_image(self.scan.t1, oriented=True))
+                yield title, Picture(outlines_picture(t1, masks))
+            except ZernikeError as error:
+                yield title, Picture(None, str(error))
 
     def _patches(self, regions: Sequence[str]) -> Iterator[tuple[str, Picture]]:
         title = "Texture patches, on coronal slices from back to front"

@@ -1,4 +1,4 @@
-"""One scan's pictures: a region's surface, its texture patches, and its regions over the PET."""
+"""One scan's pictures: a region's surface and texture patches, and regions on the T1 or PET."""
 
 import io
 from collections.abc import Iterable, Sequence
@@ -130,6 +130,28 @@ def pet_picture(image: Image, brain: LabelledBrain, through: Mask | None) -> str
             for mask, colour in ((reference, COLOURS[5]), (measured, COLOURS[4])):
                 if mask and 0 < (inside := _covered(mask, plane)).sum() < inside.size:
                     axes.contour(inside, [0.5], colors=colour, linewidths=0.8)
+        return _embedded(figure, "jpeg")
+
+
+def outlines_picture(t1: Image, masks: Sequence[Mask]) -> str:
+    """A row of sagittal, coronal and axial slices through each mask, with all outlined."""
+    masks = masks[:_MOST_SLICES]
+    with drawing(_WIDTH, _WIDTH / 3 * len(masks)) as figure:
+        panels = iter(_panels(figure, len(masks)))
+        for through in masks:
+            points = apply_affine(through.affine, np.argwhere(through.array))
+            steps = np.linspace(-0.5, 0.5, _SAMPLES) * (np.ptp(points, axis=0).max() + _CONTEXT)
+            planes = [
+                points.mean(0) + steps[:, None, None] * up + steps[:, None] * right
+                for right, up, _ in _VIEWS.values()
+            ]
+            slices = np.nan_to_num([_sampled(t1, plane) for plane in planes])
+            darkest, brightest = np.percentile(slices, [0.5, 99.5])
+            for plane, values, axes in zip(planes, slices, panels):
+                axes.imshow(values, cmap="gray", origin="lower", vmin=darkest, vmax=brightest)
+                for mask in masks:
+                    if (inside := _covered(mask, plane)).any():
+                        axes.contour(inside, [0.5], colors=COLOURS[4], linewidths=0.8)
         return _embedded(figure, "jpeg")
 
 

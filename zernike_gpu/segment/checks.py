@@ -16,7 +16,7 @@ NARROWEST_VIEW_MM = 80
 WIDEST_VIEW_MM = 500
 _ROWS = 48  # Along each of the other two axes: those that are searched for labels.
 
-LARGEST_CUT_CM2 = 40  # A tight view cuts 17 cm², and one that loses 8% of the brain cuts 55.
+LARGEST_CUT_CM2 = 40  # Real scans have up to 17, and a view that loses 8% of the brain has 55.
 INTRACRANIAL_CM3 = (700, 2500)  # Real scans have 1,180 to 1,610.
 MOST_STRETCH = 1.45  # The affine's largest scale over its smallest. Real scans have up to 1.21.
 INTRACRANIAL_IN_TEMPLATE_CM3 = (1750, 2450)  # Real scans have 2,010 to 2,120.
@@ -57,18 +57,28 @@ def check_values(voxels: HostArray) -> None:
         )
 
 
+def cut_area(head: HostArray, intracranial: HostArray, head_to_world: HostArray) -> float:
+    """In cm², the most brain on one face of an image, once planes of padding are left out."""
+    brain = (intracranial > 0.5) & (head > head.min())
+    voxel_volume, areas = abs(np.linalg.det(head_to_world)), [0.0]
+    for axis, size in enumerate(voxel_sizes(head_to_world)):
+        others = tuple({0, 1, 2} - {axis})
+        counts = brain.sum(others)[np.ptp(head, axis=others) > 0]
+        areas += [count * voxel_volume / size / 100 for count in (*counts[:1], *counts[-1:])]
+    return max(areas)
+
+
+def check_whole(head: HostArray, intracranial: HostArray, head_to_world: HostArray) -> None:
+    if (cut := cut_area(head, intracranial, head_to_world)) > LARGEST_CUT_CM2:
+        raise ShapeError(
+            f"the edge of the image cuts {cut:.0f} cm² of the brain, and the limit is "
+            f"{LARGEST_CUT_CM2}; {_REMEDY}"
+        )
+
+
 def check_head(intracranial: HostArray, head_to_world: HostArray, mni_to_world: HostArray) -> float:
     """The intracranial volume in mm³, from its probabilities, if it and the affine are a head's."""
-    inside = intracranial > 0.5
-    voxel_volume = abs(np.linalg.det(head_to_world))
-    volume = float(np.count_nonzero(inside) * voxel_volume)
-    for axis, size in enumerate(voxel_sizes(head_to_world)):
-        on_faces = [np.count_nonzero(inside.take(face, axis)) for face in (0, -1)]
-        if (cut := max(on_faces) * voxel_volume / size / 100) > LARGEST_CUT_CM2:
-            raise ShapeError(
-                f"the edge of the image cuts {cut:.0f} cm² of the brain, and the limit is "
-                f"{LARGEST_CUT_CM2}; {_REMEDY}"
-            )
+    volume = float(np.count_nonzero(intracranial > 0.5) * abs(np.linalg.det(head_to_world)))
     if not _within(volume / 1000, INTRACRANIAL_CM3):
         raise ShapeError(
             f"no head was found: the intracranial volume would be {volume / 1000:,.0f} cm³, "

@@ -7,6 +7,7 @@ size, with its axes in the order and direction nearest to left, anterior and sup
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Literal
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
@@ -26,6 +27,8 @@ _SLAB_SHAPE = (107, 72, 68)
 _SLAB_TO_MNI = from_matvec(np.diag([-1, 1, 1]), [54, -59, -45])
 # The network knows a right hippocampus, so the left box is mirrored: both run towards the midline.
 _BOXES_IN_SLAB = (np.s_[100:52:-1, :, 2:66], np.s_[6:54:1, :, 2:66])
+
+_Beyond = Literal["nearest", "grid-constant"]
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,9 @@ class T1:
         slab /= slab.std() or 1
         return np.stack([slab[box] for box in _BOXES_IN_SLAB])
 
-    def _sample(self, grid_to_voxels: HostArray, shape: tuple[int, ...], mode: str) -> HostArray:
+    def _sample(
+        self, grid_to_voxels: HostArray, shape: tuple[int, ...], mode: _Beyond
+    ) -> HostArray:
         """Linearly and without smoothing, as in training. Beyond the image lies its mean."""
         values: HostArray = ndimage.affine_transform(
             self.voxels,
@@ -75,7 +80,7 @@ class T1:
             output_shape=shape,
             output=np.float64,
             order=1,
-            mode=mode,  # type: ignore[arg-type]
+            mode=mode,
             cval=self.mean,
         )
         return values

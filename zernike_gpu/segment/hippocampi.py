@@ -9,12 +9,12 @@ import numpy as np
 
 from zernike_gpu.core.regions import SIDES
 from zernike_gpu.errors import ShapeError
+from zernike_gpu.features.family import SCAN_ERRORS
 from zernike_gpu.features.images import read_image
 from zernike_gpu.formats.files import naming
 from zernike_gpu.formats.segmented import Measures
 from zernike_gpu.formats.volumes import open_volume
 from zernike_gpu.kernels.device import HostArray
-from zernike_gpu.pipeline.measuring import SCAN_ERRORS
 from zernike_gpu.pipeline.records import Failure
 
 from . import checks
@@ -96,7 +96,7 @@ def find_hippocampi(
         return {}
     masks = networks.masks(np.stack([*heads.values()]))
     affines = networks.affines(masks)
-    located = batch.step(_locate, dict(zip(heads, masks)), dict(zip(heads, affines)), t1s)
+    located = batch.step(_locate, heads, dict(zip(heads, masks)), dict(zip(heads, affines)), t1s)
     if not located:
         return {}
     boxes = np.concatenate([own.boxes for own in located.values()])
@@ -104,7 +104,8 @@ def find_hippocampi(
     return batch.step(_outline, dict(zip(located, pairs)), located, t1s)
 
 
-def _locate(masks: HostArray, template_to_cube: HostArray, t1: T1) -> _Located:
+def _locate(head: HostArray, masks: HostArray, template_to_cube: HostArray, t1: T1) -> _Located:
+    checks.check_whole(head, masks[0], t1.head_to_world())
     mni_to_voxels = t1.mni_to_voxels(template_to_cube)
     volume = checks.check_head(masks[0], t1.head_to_world(), t1.affine @ mni_to_voxels)
     return _Located(mni_to_voxels, volume, t1.boxes(mni_to_voxels))
