@@ -10,7 +10,8 @@ CUDA ?= $(if $(DRIVER_CUDA),$(if $(OLD_CARDS),12,$(DRIVER_CUDA)))
 GPU_EXTRA := $(if $(CUDA),cuda$(CUDA))
 DEV_EXTRAS := dev,segment,$(or $(GPU_EXTRA),nvrtc)
 # With no GPU, the tests take one release of PyTorch, and pip then prefers its CPU build wherever it
-# can see one: 0.2 GB in place of 3 GB. docs/segment.md says how to show it one.
+# can see one: 0.2 GB in place of 3 GB (see docs/segment.md). Compiling all its modules in advance
+# would take twice as long as installing them.
 TORCH ?= $(if $(GPU_EXTRA),,torch==2.13.0)
 
 .PHONY: demo install test bench clean
@@ -43,5 +44,6 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev-$(GPU_EXTRA): pyproject.toml | $(BIN)/python
+	$(if $(TORCH),$(BIN)/python -m pip install --quiet --no-compile $(TORCH))
 	$(BIN)/python -m pip install --quiet --editable '.[$(DEV_EXTRAS)]' $(TORCH)
 	@touch $@
