@@ -54,6 +54,7 @@ DESIGNS = {
     "60 long + 12 short": Design((60, 12), (_LONG, _SHORT)),
     "12 long + 60 short": Design((12, 60), (_LONG, _SHORT)),
     "12 long + 12 short": Design((12, 12), (_LONG, _SHORT)),
+    "12 + 12, overlapping, age and sex": Design((12, 12), (_LONG, (1, 3)), has_confounds=True),
     "60 + 20, overlapping, age and sex": Design((60, 20), ((1, 5), (0.5, 3)), has_confounds=True),
     "60 + 20, patients' rates vary more": Design((60, 20), ((1, 5), (0.5, 3)), (0.04, 0.2)),
 }

@@ -133,7 +133,7 @@ class _Rates:
         settings_of(people.features, self.columns)  # It refuses tables that were extracted apart.
         values = features.matrix(list(self.columns))
 
-        followed = follow_up(~np.isnan(values).all(1), timeline.years, timeline.starts)
+        followed = follow_up(np.asarray(~np.isnan(values).all(1)), timeline.years, timeline.starts)
         kept = is_long_enough(followed.span)
         for index in np.flatnonzero(~kept):
             has_two = followed.scans[index] > 1

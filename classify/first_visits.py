@@ -77,7 +77,8 @@ def _cells(table: Table, name: str, rows: HostArray, is_id: bool) -> HostArray:
 
 def setup_changes(timeline: Timeline) -> list[str]:
     """A note for each way of scanning that changed between someone's visits."""
-    people, changed = timeline.people, {}
+    people = timeline.people
+    changed: dict[str | None, HostArray] = {}
     for table in people.tables:
         for column in table.columns:
             if (kind := kind_of(column)) in _OF_THE_SETUP:

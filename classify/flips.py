@@ -2,7 +2,7 @@
 
 A rate from a short follow-up is noisier than one from a long one, so people cannot be permuted.
 Instead each keeps their own residuals, whose signs are flipped at random. The statistic is the
-score over its robust standard error, which no flip changes, so all flips are one matrix product.
+score over its robust standard error, which a flip hardly changes, so all flips are one matrix product.
 People are weighted by their precision. That gives power, and holds the error in small groups.
 """
 
@@ -89,12 +89,14 @@ class _Model:
         )
 
     def largest(self, signs: Array) -> Array:
-        """Residuals lack what the other terms explain, and a flip's statistic is scaled for it."""
+        """Fitting the other terms to flipped residuals again would shrink their standard error,
+        by what those terms explain of the part that the target does not. This allows for that."""
         xp, flipped = self._xp, signs * self._x
         explained = ((flipped @ self._basis) ** 2).sum(1)
         products = flipped @ self._y
         largest = xp.maximum(products.max(1), -products.min(1))
-        return largest / xp.sqrt(xp.maximum(1 - explained, _TIE))
+        unexplained = 1 - largest**2 / signs.shape[1]
+        return largest / xp.sqrt(xp.maximum(1 - explained * unexplained, _TIE))
 
     def tests(self, null: HostArray) -> VertexTests:
         """`null` is each flip's largest statistic, in order."""

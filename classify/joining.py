@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
-from math import inf, isnan
+from math import isnan
 
 import numpy as np
 
@@ -156,12 +156,13 @@ class Join:
                 for other in candidates
                 if other.name == row.name and (row.is_scan or other.is_scan)
             ]
-        if len(named) == 1 or not candidates:
+        if not candidates or (len(named) == 1 and self._is_plausible(index, named[0])):
             return named
         loose = [other for other in candidates if not (row.visit and other.visit)]
         if self._unreadable and (named or len(loose) != 1):
             raise self._unreadable
-        if (nearest := self._nearest(index, named or candidates, bool(named))) is not None:
+        nearest = self._nearest(index, named if len(named) > 1 else candidates)
+        if nearest is not None:
             return self._distinct(row, nearest)
         if not (named or loose) and self._reach and row.visit in _AT_THE_START:
             # A trial's first scan is often at screening, and its first assessment at baseline.
@@ -169,19 +170,29 @@ class Join:
             loose = sorted(starts, key=lambda other: other.visit != BASELINE)[:1]
         return self._distinct(row, named or loose)
 
-    def _nearest(self, index: int, candidates: list[Row], are_named: bool) -> list[Row] | None:
+    def _is_plausible(self, index: int, named: Row) -> bool:
+        """Times overrule a visit's mere number, since scans and assessments may be counted apart.
+        They overrule another name only if it is out of reach."""
+        if not self._reach or isnan(gap := self.gap(index, named)):
+            return True
+        return abs(gap) <= self._reach[0] and not (named.visit or "").isdigit()
+
+    def _nearest(self, index: int, candidates: list[Row]) -> list[Row] | None:
         """Of two that are as near, the earlier. None if times do not decide."""
         if not self._days:
             return None
-        gaps = [self.gap(index, other) for other in candidates]
-        before, after = (inf, inf) if are_named else self._reach or (0, 0)
-        if near := [gap for gap in gaps if -before <= gap <= after]:
-            least = min(near, key=lambda gap: (abs(gap), gap))
-            nearest = [other for other, gap in zip(candidates, gaps) if gap == least]
-            # Screening and baseline may be on one day.
-            first = min(nearest, key=lambda other: (other.visit != BASELINE, other.visit or ""))
-            return [other for other in nearest if other.visit == first.visit]
-        return [] if self._reach and not all(map(isnan, gaps)) else None
+        gaps, (before, after) = (
+            [self.gap(index, other) for other in candidates],
+            self._reach or (0, 0),
+        )
+        if not (near := [gap for gap in gaps if -before <= gap <= after]):
+            return [] if self._reach and not all(map(isnan, gaps)) else None
+        least = min(near, key=lambda gap: (abs(gap), gap))
+        nearest = [other for other, gap in zip(candidates, gaps) if gap == least]
+        visits = [other.visit for other in nearest]  # Screening and baseline may be on one day.
+        preferred = [visit for visit in (self._rows[index].visit, BASELINE) if visit in visits]
+        visit = preferred[0] if preferred else min(visits, key=str)
+        return [other for other in nearest if other.visit == visit]
 
     def _distinct(self, row: Row, matches: list[Row]) -> list[Row]:
         """Several may match a row that has no visit or time, if they are different visits."""

@@ -1,6 +1,6 @@
 """Each person's volumes over time, which a report draws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,7 +23,7 @@ from .timeline import Timeline, TimeOptions
 _MOST_VOLUMES = 2
 
 
-class Trajectories(dict[str, Any]):
+class Trajectories(dict[Hashable, Any]):
     """The table's columns as lists. It is not copied with a DataFrame's `attrs`, at every step."""
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -83,7 +83,7 @@ def by_group(
     parts = [table[table.subject.isin(subjects[own])] for own in members.values()]
     groups = np.arange(len(parts)).repeat([len(part) for part in parts])
     table = pd.concat(parts, ignore_index=True)
-    table.insert(1, "group", pd.Categorical.from_codes(groups, pd.Index(list(members))))
+    table.insert(1, "group", pd.Series(pd.Categorical.from_codes(groups, pd.Index(list(members)))))
     return table
 
 

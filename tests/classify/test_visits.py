@@ -55,6 +55,15 @@ def test_the_nearest_row_within_a_year_is_taken(clock):
 
 
 @pytest.mark.parametrize(
+    ("visits", "scanned", "expected"),
+    [(["bl", "m06"], 150, "a"), (["bl", "m06"], 400, "b"), (["1", "2"], 150, "b")],
+)
+def test_times_overrule_a_visits_number_or_a_name_out_of_reach(visits, scanned, expected):
+    labels = {"subject": "x", "visit": visits, "days": [0, 180], "dx": ["a", "b"]}
+    assert joined({"subject": ["x"], "visit": visits[0], "days": scanned}, labels) == [expected]
+
+
+@pytest.mark.parametrize(
     ("scans", "labels", "message"),
     [
         ({"subject": ["a"]}, {"subject": ["b"]}, r"no subject is in both.*\['a', 'b'\]"),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -76,6 +77,7 @@ def person_key(person: str) -> str:
     return person.strip().casefold().removeprefix("sub-")
 
 
+@lru_cache(4096)
 def visit_key(visit: str) -> str:
     """The same for every way to write one visit.
 

@@ -90,7 +90,8 @@ class Table:
         values = cells.categories(self.columns[name])
         if not self._is_adni:
             return values
-        numbers = np.array([adni.as_number(value) for value in values], float)
+        number_of = {value: adni.as_number(value) for value in set(values)}
+        numbers = np.array([number_of[value] for value in values], float)
         coded = adni.coded_missing(name, numbers)
         return [None if is_code else value for value, is_code in zip(values, coded)]
 
