@@ -1,24 +1,29 @@
 """A learner on a problem's splits: held-out scores, metrics and permutations, in bounded memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from zernike_gpu.errors import ZernikeError
 from zernike_gpu.kernels.device import Array, Device, HostArray
+from zernike_gpu.kernels.threads import in_parallel
 
 from .designs import Designs
-from .learners.base import Fit, Learner
+from .learners.base import Learner
 from .metrics import HeldOut, Metric
 from .modalities import FeatureSet
 from .predictors import Classifier, Inputs
 from .problem import Draw, Problem, Progress
 from .splits import Splits
 
+Outcome = TypeVar("Outcome")
+
 CPU_BYTES = 1 << 28
+_CORE_BYTES = 1 << 24  # Of the splits that one core takes at a time.
 _FEWEST_TO_TRAIN = 2  # Of a group, so that one of them can be left out.
 
 
@@ -32,6 +37,11 @@ class Result:
     failures: int = 0
 
 
+class _Remarks(NamedTuple):
+    details: dict[str, pd.DataFrame]
+    failures: int
+
+
 @dataclass(frozen=True)
 class Evaluation:
     problem: Problem
@@ -39,31 +49,32 @@ class Evaluation:
     learner: Learner
     device: Device
     expected: HostArray | None = None  # each person's target, as the confounds predict it
+    _kept: dict[int, Designs] = field(default_factory=dict, init=False)  # by their first split
 
     def results(self) -> dict[FeatureSet, Result]:
-        sets, as_they_are = self.problem.sets, np.arange(len(self.problem))[None]
-        scores = self._empty_scores(1)
-        details: dict[FeatureSet, dict[str, list[pd.DataFrame]]] = {each: {} for each in sets}
-        failures = dict.fromkeys(sets, 0)
-        for _, rows, fits in self._fits(as_they_are):
-            for each, fit in fits.items():
-                scores[each][:, rows] = fit.scores(self._people[rows])
-                failures[each] += fit.failures()
-                for table, frame in fit.details().items():
-                    details[each].setdefault(table, []).append(frame)
+        as_they_are, scores = np.arange(len(self.problem))[None], self._empty_scores(1)
 
+        def score(rows: slice, designs: Designs) -> dict[FeatureSet, _Remarks]:
+            remarks = {}
+            for each, fit in self.learner.fit(designs, as_they_are).items():
+                scores[each][:, rows] = fit.scores(self._people[rows])
+                remarks[each] = _Remarks(fit.details(), fit.failures())
+            return remarks
+
+        parts = self._in_parts(score)
         results = {}
-        for each in sets:
+        for each in self.problem.sets:
             own = self.device.get(scores[each])[0]
             if np.isnan(own[:, 0]).mean() > 0.5:
                 raise ZernikeError(f"{each.name}: most fits did not converge; use --solver batched")
             held_out = self._held_out(scores[each][0], as_they_are[0])
             metrics = self.problem.target.measure(self.device.xp, held_out, self.learner.threshold)
+            details, failures = zip(*(part[each] for part in parts))
             results[each] = Result(
                 scores=own,
                 metrics={name: metric.on_host(self.device) for name, metric in metrics.items()},
-                details={table: self._mean(frames) for table, frames in details[each].items()},
-                failures=failures[each],
+                details={name: self._mean([part[name] for part in details]) for name in details[0]},
+                failures=sum(failures),
             )
         return results
 
@@ -72,10 +83,7 @@ class Evaluation:
         step = max(1, self._budget // (64 * len(self.problem.sets) * self.splits.held_out.size))
         for start in range(0, len(orders), step):
             some = orders[start : start + step]
-            scores = self._empty_scores(len(some))
-            for permutations, rows, fits in self._fits(some):
-                for each, fit in fits.items():
-                    scores[each][permutations, rows] = fit.scores(self._people[rows])
+            scores = self._permuted_scores(some)
             yield {each: self._held_out(own, some) for each, own in scores.items()}
 
     def null_distribution(
@@ -121,33 +129,43 @@ class Evaluation:
     def _people(self) -> Array:
         return self.device.put(self.splits.held_out)
 
-    @cached_property
-    def _splits_at_once(self) -> int:
-        each = Designs.bytes_per_split(self.problem) + sum(self.learner.working_bytes(self.problem))
-        return max(1, self._budget // each)
+    @property
+    def _bytes_per_split(self) -> int:
+        return Designs.bytes_per_split(self.problem) + sum(self.learner.working_bytes(self.problem))
 
     @property
     def keeps_designs(self) -> bool:
         """Whether all splits fit in memory together, so that they are prepared only once."""
-        return self._splits_at_once >= len(self.splits)
+        return self._bytes_per_split * len(self.splits) <= self._budget
 
-    @cached_property
-    def _all_designs(self) -> Designs:
-        return Designs(self.problem, self.splits, self.device)
+    def _in_parts(self, work: Callable[[slice, Designs], Outcome]) -> list[Outcome]:
+        """`work` for some of the splits at a time, with their designs."""
+        step = max(1, (self.device.batch_bytes() or _CORE_BYTES) // self._bytes_per_split)
 
-    def _fits(self, orders: HostArray) -> Iterator[tuple[slice, slice, dict[FeatureSet, Fit]]]:
-        """The fits of some permutations in some splits, until there have been all."""
-        per_permutation = self.learner.working_bytes(self.problem)[1]
-        for first in range(0, len(self.splits), self._splits_at_once):
-            rows = slice(first, first + self._splits_at_once)
-            if self.keeps_designs:
-                designs = self._all_designs
-            else:
+        def prepare_and_work(first: int) -> Outcome:
+            rows = slice(first, first + step)
+            if (designs := self._kept.get(first)) is None:
                 designs = Designs(self.problem, self.splits.part(rows), self.device)
-            step = max(1, self._budget // (per_permutation * len(designs.splits)))
+            if self.keeps_designs:
+                self._kept[first] = designs
+            return work(rows, designs)
+
+        return in_parallel(self.device, prepare_and_work, range(0, len(self.splits), step))
+
+    def _permuted_scores(self, orders: HostArray) -> dict[FeatureSet, Array]:
+        scores = self._empty_scores(len(orders))
+        per_permutation = self.learner.working_bytes(self.problem)[1]
+
+        def score(rows: slice, designs: Designs) -> None:
+            room = self.device.batch_bytes() or 4 * _CORE_BYTES
+            step = max(1, room // (per_permutation * len(designs.splits)))
             for start in range(0, len(orders), step):
-                permutations = slice(start, start + step)
-                yield permutations, rows, self.learner.fit(designs, orders[permutations])
+                some = slice(start, start + step)
+                for each, fit in self.learner.fit(designs, orders[some]).items():
+                    scores[each][some, rows] = fit.scores(self._people[rows])
+
+        self._in_parts(score)
+        return scores
 
     def _empty_scores(self, permutations: int) -> dict[FeatureSet, Array]:
         shape = (permutations, *self.splits.held_out.shape)

@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 
 from zernike_gpu.kernels.device import Array, Device, HostArray
 
-from .vertices import CONSTANT, Surface, VertexTests, batch_size, nuisance_terms
+from .vertices import CONSTANT, Surface, VertexTests, batch_size, nuisance_terms, null_maxima
 
 _TIE = 1e-5  # Of a statistic in single precision.
 _REWEIGHTINGS = 3
@@ -31,13 +31,13 @@ def flip_tests(
 ) -> list[VertexTests]:
     """Two-sided, and corrected over all the surfaces. `spread` is that of each person's times."""
     models = [_Model(surface, target, spread, device) for surface in surfaces]
-    at_once, largest = batch_size(surfaces, device), []
-    for start in range(0, flips, at_once):
-        heads = rng.random((min(at_once, flips - start), len(target)), np.float32) < 0.5
-        signs = device.put(np.where(heads, np.float32(1), np.float32(-1)))
-        each = device.xp.stack([model.largest(signs) for model in models])
-        largest.append(device.get_later(each.max(0)))
-    null = np.sort(np.concatenate([wait() for wait in largest]))
+    at_once = batch_size(surfaces, device)
+    draws = (
+        rng.random((min(at_once, flips - start), len(target)), np.float32)
+        for start in range(0, flips, at_once)
+    )
+    signs = (np.where(each < 0.5, np.float32(1), np.float32(-1)) for each in draws)
+    null = null_maxima([model.largest for model in models], signs, device)
     return [model.tests(null) for model in models]
 
 

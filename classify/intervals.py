@@ -13,6 +13,7 @@ from .metrics import Metric
 CONFIDENCE = "confidence"
 Z = float(norm.isf(LEVEL / 2))
 _SHARES_OF_PEOPLE = ("accuracy", "balanced_accuracy", "sensitivity", "specificity")
+_WIDER = {"r2": 1.25}  # Its two sums of squares vary together, which hides the models' own spread.
 
 
 class Estimate(NamedTuple):
@@ -21,10 +22,10 @@ class Estimate(NamedTuple):
     high: float
 
 
-def cross_validated_error(metric: Metric, folds: int) -> float:
+def cross_validated_error(name: str, metric: Metric, folds: int) -> float:
     """Nadeau and Bengio's: the splits share most of their training people, and so their errors."""
     correction = 1 / len(metric.deviations) + 1 / (folds - 1)
-    return float(np.sqrt(correction * metric.deviations.var(ddof=1)))
+    return _WIDER.get(name, 1) * float(np.sqrt(correction * metric.deviations.var(ddof=1)))
 
 
 def around(value: float, error: float) -> Estimate:

@@ -30,8 +30,9 @@ class Nested:
         self.results = comparison.evaluation(self.splits).results()
 
     def estimates(self, feature_set: FeatureSet) -> dict[str, Estimate]:
+        counted_in = self.target.counted_in
         return {
-            name: interval(name, float(own.value), self._error(own), self.target.counted_in(name))
+            name: interval(name, float(own.value), self._error(name, own), counted_in(name))
             for name, own in self.results[feature_set].metrics.items()
         }
 
@@ -39,11 +40,13 @@ class Nested:
         """Between two results on these folds."""
         differences = {name: own.less(theirs.metrics[name]) for name, own in ours.metrics.items()}
         return {
-            name: around(float(own.value), self._error(own)) for name, own in differences.items()
+            name: around(float(own.value), self._error(name, own))
+            for name, own in differences.items()
         }
 
-    def _error(self, metric: Metric) -> float:
-        return self.comparison.learner.widening * cross_validated_error(metric, self.target.folds)
+    def _error(self, name: str, metric: Metric) -> float:
+        error = cross_validated_error(name, metric, self.target.folds)
+        return self.comparison.learner.widening * error
 
     def report(self, tables: StudyTables) -> None:
         comparison = self.comparison

@@ -12,6 +12,7 @@ from scipy.stats import binomtest
 from zernike_gpu.core.study import LEVEL
 from zernike_gpu.errors import ZernikeError
 from zernike_gpu.kernels.device import CPU, HostArray
+from zernike_gpu.kernels.threads import in_parallel
 
 from . import metrics, roc, selection, solvers
 from .comparison import Comparison
@@ -21,6 +22,7 @@ from .intervals import Estimate
 from .learners.base import Learner
 from .learners.dqda import Dqda
 from .learners.svm import Arrangement, Svm
+from .modalities import FeatureSet
 from .nested import report_people
 from .problem import Draw, Method
 from .splits import Splits
@@ -46,12 +48,15 @@ def multimodal(comparison: Comparison, tables: StudyTables) -> None:
     arrangement = Arrangement(Designs(problem, everyone, device), np.arange(len(problem))[None])
     chosen = learner.select(arrangement, balance=False)
 
-    by_resample = {}
-    for feature_set in problem.sets:
-        key = comparison.key(feature_set, "paper")
+    def picks_of(feature_set: FeatureSet) -> selection.Picks:
         parts = [chosen[modality] for modality in feature_set.modalities]
-        picks = selection.combine(device.xp, parts, learner.most_features(feature_set))
-        curve, scores, failures = _grid(arrangement, learner, picks, resamples.weights)
+        return selection.combine(device.xp, parts, learner.most_features(feature_set))
+
+    all_picks = [picks_of(feature_set) for feature_set in problem.sets]
+    grids = in_parallel(device, partial(_grid, arrangement, learner, resamples.weights), all_picks)
+    by_resample = {}
+    for feature_set, picks, (curve, scores, failures) in zip(problem.sets, all_picks, grids):
+        key = comparison.key(feature_set, "paper")
         sound = ~np.isnan(scores[:, 0])
         if sound.mean() < 0.5:
             raise ZernikeError(
@@ -85,7 +90,7 @@ def multimodal(comparison: Comparison, tables: StudyTables) -> None:
 
 
 def _grid(
-    arrangement: Arrangement, learner: Svm, picks: selection.Picks, weights: HostArray
+    arrangement: Arrangement, learner: Svm, weights: HostArray, picks: selection.Picks
 ) -> tuple[HostArray, HostArray, int]:
     """Mean accuracy at each C; (resamples, people) scores at the best; and how many fits failed."""
     device, xp = arrangement.device, arrangement.device.xp

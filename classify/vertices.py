@@ -4,17 +4,19 @@ Once the target and the distances have lost what the other regressors explain, e
 of their correlation alone. So all permutations of the target are one matrix product.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import orth
 
-from zernike_gpu.kernels.device import Array, Device, HostArray
+from zernike_gpu.kernels.device import Array, Device, Gpu, HostArray
+from zernike_gpu.kernels.threads import in_parallel
 
 from .evaluation import CPU_BYTES
 
 PERMUTATIONS = 9_999
+_FOR_ONE_CORE = 200  # Permutations at a time.
 _TIE = 1e-5  # Between correlations in single precision.
 CONSTANT = 1e-9
 """Of a column's length: what is left of it is rounding."""
@@ -43,19 +45,33 @@ def vertex_tests(
 ) -> list[VertexTests]:
     """Two-sided, and corrected over all the surfaces. The target is permuted within strata."""
     models = [_Model(surface, target, device) for surface in surfaces]
-    largest = []
-    for orders in _shuffles(rng, strata, permutations, batch_size(surfaces, device)):
-        on_device = device.put(orders)
-        each = device.xp.stack([model.largest_correlation(on_device) for model in models])
-        largest.append(device.get_later(each.max(0)))  # The host shuffles on meanwhile.
-    null = np.sort(np.concatenate([wait() for wait in largest]))
+    shuffles = _shuffles(rng, strata, permutations, batch_size(surfaces, device))
+    null = null_maxima([model.largest_correlation for model in models], shuffles, device)
     return [model.tests(null) for model in models]
+
+
+def null_maxima(
+    statistics: Sequence[Callable[[Array], Array]], batches: Iterable[HostArray], device: Device
+) -> HostArray:
+    """The largest of the surfaces' `statistics` for each row of the batches, in rising order."""
+
+    def largest_of(rows: HostArray) -> Callable[[], HostArray]:
+        on_device = device.put(rows)
+        each = device.xp.stack([statistic(on_device) for statistic in statistics])
+        return device.get_later(each.max(0))  # The host draws on meanwhile.
+
+    largest = []
+    for batch in batches:
+        step = len(batch) if isinstance(device, Gpu) else _FOR_ONE_CORE
+        parts = [batch[start : start + step] for start in range(0, len(batch), step)]
+        largest += in_parallel(device, largest_of, parts)
+    return np.sort(np.concatenate([wait() for wait in largest]))
 
 
 def batch_size(surfaces: Sequence[Surface], device: Device) -> int:
     """How many permutations fit in memory at once."""
     width = 3 * len(surfaces[0].distances) + max(each.distances.shape[1] for each in surfaces)
-    return max(1, (device.batch_bytes() or CPU_BYTES // 16) // (4 * width))
+    return max(1, (device.batch_bytes() or CPU_BYTES) // (4 * width))
 
 
 def nuisance_terms(nuisance: HostArray) -> HostArray:

@@ -4,10 +4,12 @@ import numpy as np
 
 from .device import CPU, Array, Device, Gpu, HostArray
 from .samples import Samples, chunks, workspace
+from .threads import in_parallel
 
 TIE = 1e-9
 """A subject is called positive when its score is above this."""
 _SAME_WEIGHT, _SAME_OBJECTIVE = 1e-11, 1e-8
+_NEIGHBOURS = 50  # Values of C in a fine grid, among which w changes little.
 
 
 def settle(
@@ -21,15 +23,63 @@ def settle(
         return _cuda(device, designs, samples, Cs, w, scored)
     b, hits = np.empty(Cs.shape), np.empty((*Cs.shape, 2), np.int32)
     classes = np.array([samples.signs < 0, samples.signs > 0], np.float32).T
-    for part in chunks(CPU, len(Cs), Cs.shape[1] * len(samples.signs)):
+    run = min(Cs.shape[1], _NEIGHBOURS)
+
+    def settle_some(part: slice) -> None:
         sets = np.arange(part.start, part.stop)
-        b[part] = _intercepts(*samples.gather(designs, sets, len(Cs)), Cs[part], w[part])
-        scores = w[part] @ designs[sets // (len(Cs) // len(designs))].swapaxes(1, 2)
+        trained = samples.gather(designs, sets, len(Cs))
+        everyone = designs[sets // (len(Cs) // len(designs))].swapaxes(1, 2).copy()
         counted = scored[sets % len(samples), :, None] * classes
-        called = (scores > TIE - b[part, :, None]).astype(np.float32) @ counted
-        called[..., 0] = counted[:, None, :, 0].sum(2) - called[..., 0]
-        hits[part] = called * (b[part] == b[part])[..., None]
+        negatives = counted[:, None, :, 0].sum(2)
+        for start in range(0, Cs.shape[1], run):
+            own = part, slice(start, start + run)
+            x, signs, weights = _merged(*trained, w[own]) if run == _NEIGHBOURS else trained
+            b[own] = _intercepts(x, signs, weights, Cs[own], w[own])
+            called = (w[own] @ everyone > TIE - b[own][..., None]).astype(np.float32) @ counted
+            called[..., 0] = negatives - called[..., 0]
+            hits[own] = called * ~np.isnan(b[own])[..., None]
+
+    in_parallel(device, settle_some, chunks(CPU, len(Cs), run * len(samples.signs) // 8))
     return b, hits
+
+
+def _merged(
+    x: HostArray, signs: HostArray, weights: HostArray, w: HostArray
+) -> tuple[HostArray, HostArray, HostArray]:
+    """Fewer subjects, who give the same intercept and loss for each of these similar w.
+
+    The loss is linear in those who stay on one side of the margin, so their mean serves for them.
+    """
+    least, most = w.min(1), w.max(1)
+    kinks = signs - (x @ (least + most)[..., None])[..., 0] / 2
+    reach = (abs(x) @ (most - least)[..., None])[..., 0] / 2 + TIE
+    lowest, highest = _best_range(np.stack([kinks - reach, kinks + reach], 1), signs, weights)
+    below, above = kinks + reach < lowest[:, :1], kinks - reach > highest[:, 1:]
+
+    groups = [side & (signs == sign) for side in (below, above) for sign in (-1, 1)]
+    shares = np.stack(groups, 1) * weights[:, None]
+    totals = shares.sum(2)
+    means = shares @ x / np.where(totals > 0, totals, 1)[..., None]
+    near = np.where(below | above, 0, weights)
+    kept = np.argsort(near == 0, axis=1, kind="stable")[:, : np.count_nonzero(near, 1).max()]
+    rows = np.arange(len(x))[:, None]
+    return (
+        np.concatenate([x[rows, kept], means], 1),
+        np.hstack([signs[rows, kept], np.tile([-1.0, 1.0], (len(x), 2))]),
+        np.hstack([near[rows, kept], totals]),
+    )
+
+
+def _best_range(kinks: HostArray, signs: HostArray, weights: HostArray) -> list[HostArray]:
+    """The lowest and the highest of the best intercepts, from (sets, values of C, slots) kinks."""
+    positives = (weights * (signs > 0)).sum(1)[:, None, None]
+    order = kinks.argsort(2)
+    so_far = weights.take(order + weights.shape[1] * np.arange(len(kinks))[:, None, None]).cumsum(2)
+    ends = []
+    for margin in (-_SAME_WEIGHT, _SAME_WEIGHT):
+        first = (so_far > positives * (1 + margin)).argmax(2, keepdims=True)
+        ends.append(np.take_along_axis(kinks, np.take_along_axis(order, first, 2), 2)[..., 0])
+    return ends
 
 
 def _intercepts(
@@ -37,12 +87,8 @@ def _intercepts(
 ) -> HostArray:
     kinks = signs[:, None] - w @ x.swapaxes(1, 2)  # (sets, values of C, slots)
     positives, negatives = ((weights * (signs == side)).sum(1, keepdims=True) for side in (1, -1))
-    order = kinks.argsort(2)
-    so_far = weights.take(order + weights.shape[1] * np.arange(len(w))[:, None, None]).cumsum(2)
-    b = np.zeros(Cs.shape)
-    for margin in (-_SAME_WEIGHT, _SAME_WEIGHT):
-        first = (so_far > positives[..., None] * (1 + margin)).argmax(2, keepdims=True)
-        b += np.take_along_axis(kinks, np.take_along_axis(order, first, 2), 2)[..., 0] / 2
+    lowest, highest = _best_range(kinks, signs, weights)
+    b = lowest / 2 + highest / 2
 
     kinks -= b[..., None]
     kinks *= signs[:, None]

@@ -7,6 +7,7 @@ import numpy as np
 from .device import Array, Device, Gpu
 from .interior_point import GAP, Solution, solve
 from .samples import MOST_IN_REGISTERS, Samples, chunks, workspace
+from .threads import in_parallel
 
 _WORTH_A_PATH = 32  # Values of C.
 
@@ -20,10 +21,13 @@ def fit_svms(device: Device, designs: Array, samples: Samples, Cs: Array) -> Arr
         return _cuda(device, designs, samples, Cs)
     w = device.xp.empty((*Cs.shape, designs.shape[2]))
     numbers = samples.slots * max(designs.shape[2], min(Cs.shape[1], 256))
+
+    def fit_some(part: slice) -> None:
+        sets = device.xp.arange(part.start, part.stop)
+        w[part] = _arrays(device, *samples.gather(designs, sets, len(Cs)), Cs[part])
+
     with np.errstate(all="ignore"):
-        for part in chunks(device, len(Cs), numbers // 64):
-            sets = device.xp.arange(part.start, part.stop)
-            w[part] = _arrays(device, *samples.gather(designs, sets, len(Cs)), Cs[part])
+        in_parallel(device, fit_some, chunks(device, len(Cs), numbers // 64))
     return w
 
 

@@ -84,7 +84,7 @@ def commands(folder: Path, device: str = "auto") -> list[list[str]]:
     return [
         ["extract", at("manifest.csv"), *features, *where, "-o", table],
         ["qc", table, "-o", at("quality.html")],
-        ["stats", *study, "-o", at("stats")],
+        ["stats", *study, "--contrast", "CTR:AD", "-o", at("stats")],
         ["classify", *study, *radiomics, "-o", at("radiomics")],
         ["classify", *study, "-o", at("multimodal")],
     ]

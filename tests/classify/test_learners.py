@@ -242,6 +242,7 @@ def test_permutations_equal_fresh_runs_in_any_amount_of_memory(device, rng, monk
     for room in (1 << 28, 40_000):
         monkeypatch.setattr(device, "batch_bytes", lambda room=room: room)
         monkeypatch.setattr(evaluation, "CPU_BYTES", room)
+        monkeypatch.setattr(evaluation, "_CORE_BYTES", room)
         null = Evaluation(problem, splits, learner, device).null_distribution(orders, print)
         assert null[problem.sets[0]] == pytest.approx(expected)
 

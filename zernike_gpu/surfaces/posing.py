@@ -18,7 +18,8 @@ from zernike_gpu.kernels.device import Array, Device, HostArray
 _NODE_SPACING, _MARGIN = 1.5, 4  # In the template's vertex spacings, and in nodes.
 _KEPT_STARTS = 4  # Of either handedness.
 _STEPS_OF_STARTS = 5
-_STRIDES_OF_BEST = (8, 8, 8, 1, 1)  # Through the samples, in each further step.
+_ROUGH_STEPS, _MOST_FINE_STEPS = 3, 12  # Of the best start: with an eighth of the samples, and all.
+_SETTLED = 0.003  # A step that is shorter, as a share of the template's radius, is the last.
 _DAMPING = 1e-3  # So that a ball, which fits however it is turned, stays as it is.
 _UPRIGHT = 1 + 2 * np.cos(np.radians(50))  # The trace of the most that a head is ever tilted.
 _OVERTURNED = 1.5  # A pose that defies the header must fit so many times better.
@@ -122,9 +123,25 @@ def fit_poses(
     best = xp.where(is_overturned, _OVERTURNED * proper, proper).argmin(1)
 
     poses = Poses(*(each[shapes, best] for each in poses))
-    for stride in _STRIDES_OF_BEST:
-        poses = _step(xp, planes, samples[..., ::stride], poses)
+    for _ in range(_ROUGH_STEPS):
+        poses = _step(xp, planes, samples[..., ::8], poses)
+    _settle(xp, planes, samples, poses)
     return poses, mirrored.min(1) / xp.maximum(proper.min(1), 1e-300)
+
+
+def _settle(xp: Any, planes: Planes, samples: Array, poses: Poses) -> None:
+    """Step each pose in place, until it hardly moves."""
+    moving = xp.arange(len(samples))
+    for _ in range(_MOST_FINE_STEPS):
+        before = Poses(*(each[moving] for each in poses))
+        after = _step(xp, planes, samples[moving], before)
+        for whole, part in zip(poses, after):
+            whole[moving] = part
+        turned = ((after.rotation - before.rotation) ** 2).sum((1, 2)) / 2
+        shifted = ((after.shift - before.shift) ** 2).sum((1, 2)) / planes.radius**2
+        moving = moving[turned + shifted > _SETTLED**2]
+        if not len(moving):
+            break
 
 
 def _step(xp: Any, planes: Planes, samples: Array, poses: Poses) -> Poses:
