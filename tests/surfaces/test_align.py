@@ -46,7 +46,7 @@ def test_the_template_is_a_centred_solid_of_the_mean_volume(meshes, aligned):
     assert abs(aligned.distances.mean(0)).mean() < 0.15
     areas = np.bincount(aligned.template.patches, aligned.template.areas)
     assert areas.sum() == pytest.approx(solid.area)
-    assert areas.max() < 6 * areas.min()
+    assert areas.max() < 2 * areas.mean()
 
 
 def test_an_even_loss_reads_evenly(meshes, aligned):
@@ -113,7 +113,7 @@ def test_a_round_structure_keeps_the_headers_orientation(rng):
 
 
 def test_a_ring_keeps_its_hole():
-    rings = [trimesh.creation.torus(10, minor) for minor in (2.5, 3, 3.5)]
+    rings = [trimesh.creation.torus(10, minor, major_sections=128) for minor in (2.5, 3, 3.5)]
     found = zg.align([zg.Mesh(ring.vertices, ring.faces) for ring in rings])
     assert as_trimesh(found.template).euler_number == 0
     assert np.diff(found.distances, axis=0) == pytest.approx(0.5, abs=0.06)

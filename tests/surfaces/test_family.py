@@ -81,10 +81,12 @@ def test_the_template_is_kept_and_only_new_scans_are_measured(tmp_path):
     assert read(out)[f"{LEFT}_surface_0"][:3].tolist() == first[f"{LEFT}_surface_0"].tolist()
 
     (tmp_path / ".f.csv.cache").unlink()
-    regions = [LEFT, "right_hippocampus=17"]
-    later = extract(tmp_path / "in", out, features=FEATURES, regions=regions).attrs["surfaces"]
+    earlier, later = (
+        extract(tmp_path / "in", out, features=FEATURES, regions=[LEFT, other]).attrs["surfaces"]
+        for other in ("other=53", "other=17")
+    )
     assert later[LEFT] == first.attrs["surfaces"][LEFT]
-    assert later[RIGHT] != first.attrs["surfaces"][RIGHT]
+    assert later["other"] != earlier["other"]
 
     write_scan(tmp_path / "others", 9)
     assert (

@@ -168,6 +168,11 @@ def definitions_of(region: str, specs: Iterable[str]) -> list[str]:
 
     >>> definitions_of("h", ["h_L=2+1", "h_R=3", "amygdala", "other=4"])
     ['h_l=1+2', 'h_r=3']
+
+    One side's include the other's. Stored models hold them so, and `predict` compares with those.
+
+    >>> definitions_of("h_L", ["h_L=2+1", "h_R=3"])
+    ['h_l=1+2', 'h_r=3']
     """
     words = f"_{region.casefold()}_"
     definitions = []
