@@ -135,7 +135,8 @@ def _squared_distances(corners: HostArray) -> HostArray:
     within = (_dot(_cross(corners, edges), normals[:, None]) > 0).all(0)
     along = -_dot(corners, edges) / np.maximum(_dot(edges, edges), _TINY)
     feet = corners + along.clip(0, 1) * edges
-    return np.where(within, to_plane, _dot(feet, feet).min(0))
+    squares: HostArray = np.where(within, to_plane, _dot(feet, feet).min(0))
+    return squares
 
 
 def _dot(a: HostArray, b: HostArray) -> HostArray:
