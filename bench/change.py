@@ -14,7 +14,8 @@ import pandas as pd
 import typer
 from scipy import ndimage
 
-from zernike_gpu.classify import rates_of_change, run_study
+import zernike_gpu as zg
+from zernike_gpu.classify import rates_of_change, run_stats, run_study
 from zernike_gpu.classify.answers import ABOVE
 from zernike_gpu.classify.confounds import Confound
 from zernike_gpu.classify.flips import flip_tests
@@ -169,6 +170,22 @@ def write_study(folder: Path, people: int, loss: float, seed: int = 0) -> None:
     pd.DataFrame(visits).to_csv(folder / "clinical.csv", index=False)
 
 
+def mapped(loss: float, seed: int) -> dict[str, float]:
+    """From the label maps of 40 people to the tests at their vertices."""
+    with TemporaryDirectory() as name:
+        write_study(folder := Path(name), people=40, loss=loss, seed=seed)
+        table = zg.extract(folder / "subjects", features="volume,surface", device="cpu")
+        rates = rates_of_change(table, labels=folder / "clinical.csv")
+    tests = run_stats(rates, "AMYLOID", permutations=999, device="cpu").tables["surface_tests"]
+    found = tests[tests.p_fwe < 0.05].nsmallest(1, "difference_mm")
+    return {
+        "planted": loss,
+        "vertices found": (tests.p_fwe < 0.05).sum(),
+        "deepest, mm a year": found.difference_mm.min(),
+        "its miss, mm": ((found[["x", "y", "z"]] - PLACE) ** 2).sum(axis=1).min() ** 0.5,
+    }
+
+
 def seconds_for(scans: int, features: int) -> tuple[float, float]:
     """Wall and CPU time, from two CSV files to a third."""
     rng, people = np.random.default_rng(0), scans // 5
@@ -197,6 +214,8 @@ def main(draws: int = 1000, studies: int = 100) -> None:
             *seconds_for(50_000, 250)
         )
     )
+    maps = pd.DataFrame(mapped(loss, seed) for loss in (LOSS, 0.0) for seed in range(5))
+    print(f"\nFrom label maps:\n{maps.round(2).to_string(index=False)}", flush=True)
     for loss, count in ((0.0, draws), (LOSS, draws // 10)):
         shares = {
             name: pd.DataFrame(on_every_core(partial(findings, design, loss=loss), range(count)))
@@ -205,14 +224,13 @@ def main(draws: int = 1000, studies: int = 100) -> None:
         table = pd.DataFrame({name: own.astype(float).mean() for name, own in shares.items()}).T
         print(f"\nFound, in % of {count:,} draws, with a loss of {loss} mm a year:")
         print((100 * table).round(1).to_string(), flush=True)
-    design = Design((50, 50), ((1, 5), (0.5, 2.5)))
     print(f"\nCalled better than chance, of {studies} studies where only the follow-up differs:")
-    for model in ("ridge", "dqda"):
-        for match in (None, "none"):
-            share = np.mean(
-                on_every_core(partial(called_better, design, model, match), range(studies))
-            )
-            print(f"  {model}, {'not matched' if match else 'by default'}: {share:.0%}", flush=True)
+    for sizes in ((50, 50), (60, 15)):
+        design = Design(sizes, ((1, 5), (0.5, 2.5)))
+        for model, match in (("ridge", None), ("svm", None), ("dqda", None), ("dqda", "none")):
+            draw = partial(called_better, design, model, match)
+            share = np.mean(on_every_core(draw, range(studies)))
+            print(f"  {sizes}, {model}{', not matched' if match else ''}: {share:.0%}", flush=True)
 
 
 if __name__ == "__main__":

@@ -139,6 +139,10 @@ class _Rates:
             has_two = followed.scans[index] > 1
             reason = "scans span under six months" if has_two else "under two scans have values"
             people.note(people.rows[timeline.starts[index]], reason)
+        if not (followed.scans > 1).any():
+            raise SettingsError(
+                f"{people.tables[0].path}: nobody has values at two scans; fill in the features"
+            )
         if not kept.any():
             raise SettingsError(
                 f"{people.tables[0].path}: by {clock_names(timeline.clocks)}, nobody's scans span "

@@ -78,7 +78,7 @@ class CohortOptions:
     within: float = WITHIN
     conversion: Conversion | None = None
     time: TimeOptions = field(default_factory=TimeOptions)
-    matches_follow_up: bool = True  # A model can tell noisy rates from exact ones. No test does.
+    matches_follow_up: bool = False  # for a model that can tell noisy rates from exact ones
 
     def __post_init__(self) -> None:
         if self.conversion and (self.contrasts or self.visit not in (None, "first")):

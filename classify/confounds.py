@@ -119,7 +119,7 @@ def read_confound(people: People, column: str, as_category: bool = False) -> Con
 
 
 def follow_up_confound(people: People) -> list[Confound]:
-    """For a table of rates. A short follow-up makes them noisy, which a model can recognise."""
+    """For a table of rates. A short follow-up makes them noisy, which DQDA can recognise."""
     if not people.has_rates or not (column := people.find(SPREAD) or people.find(SPAN)):
         return []
     confound = Confound(column, FOLLOW_UP, people.numbers(column).round(3), None)

@@ -174,19 +174,21 @@ class Histories:
     def summary(self, people: People) -> str:
         conversion = self._conversion
         counts = Counter(self._outcomes[row.sources] for row in people.rows)
-        return (
+        summary = (
             f"Of those with {self._target} {conversion.start} at their first scan, "
             f"{counts[CONVERTED]:,} reached {conversion.end} within {conversion.period} and "
-            f"{counts[STABLE]:,} did not. Left out were {self._unknown:,} whose follow-up "
-            "does not tell."
+            f"{counts[STABLE]:,} did not."
         )
+        if self._unknown:
+            summary += f" Left out were {self._unknown:,} whose follow-up does not tell."
+        return summary
 
     def method(self) -> str:
         conversion = self._conversion
         return (
             f"People whose “{self._target}” was {conversion.start} at their first scan counted as "
             f"converted if it was {conversion.end} at a visit within {conversion.period}, and as "
-            "stable if it had not yet been at a visit at or after that time. Time came from "
+            "stable if they were followed for that long without reaching it. Time came from "
             f"{clock_names(self._clocks)}. Only the first scan and its visit supplied features, "
             "covariates and confounds."
         )

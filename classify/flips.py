@@ -2,8 +2,8 @@
 
 A rate from a short follow-up is noisier than one from a long one, so people cannot be permuted.
 Instead each keeps their own residuals, whose signs are flipped at random. The statistic is the
-score over its robust standard error, which a flip hardly changes, so all flips are one matrix product.
-People are weighted by their precision. That gives power, and holds the error in small groups.
+score over its robust standard error, which a flip hardly changes, so all flips are one matrix
+product. People are weighted by their precision, for power and to hold the error in small groups.
 """
 
 from collections.abc import Sequence

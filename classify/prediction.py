@@ -122,6 +122,7 @@ def predict(
             time=TimeOptions(time, time_unit),
             contrasts=listed(contrast or classes) if stored.classes else [],
             match=listed(match, ","),
+            matches_follow_up=stored.learner.sees_variances,
         )
         with as_wrong_call():
             study = validate(stored, classifier, options, trust_settings, new_people)

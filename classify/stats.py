@@ -102,7 +102,6 @@ def run_stats(
         contrasts=listed(contrasts),
         covariates=listed(covariates, ","),
         match=listed(match, ","),
-        matches_follow_up=False,
     )
     Method(permutations=permutations, seed=seed)
     if permutations < _FEWEST_PERMUTATIONS:

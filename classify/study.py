@@ -122,6 +122,7 @@ def run_study(
         match=listed(match, ","),
         holdout=holdout,
         harmonise=harmonise,
+        matches_follow_up=any(learner.sees_variances for learner in learners),
     )
     folder = None if output is None else StudyFolder(Path(output), "classify", options.files)
     if folder:

@@ -81,7 +81,7 @@ def best_times(
 
     One that stands still, as an age at baseline does, is no clock. Ages in whole years come last.
     """
-    count = owners.max() + 1
+    count = owners.max(initial=-1) + 1
     sizes = np.bincount(owners, minlength=count)
     days, best, chosen = np.full(len(owners), np.nan), np.zeros(count), np.full(count, -1)
     seen: list[Clock | None] = []

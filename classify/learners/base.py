@@ -54,6 +54,8 @@ class Learner(ABC):
     """Whether its scores share one scale across splits, so that they can give a probability."""
     pools_volumes: ClassVar[bool] = False
     """Whether it takes a pair's total volume and asymmetry, rather than each side's volume."""
+    sees_variances: ClassVar[bool] = False
+    """Whether it can tell apart groups that differ only in how noisy they are."""
 
     def __init__(self, method: Method) -> None:
         self.method = method

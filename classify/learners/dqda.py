@@ -71,6 +71,7 @@ class Dqda(Learner):
     options = ("max_features",)
     paper = "loocv"
     pools_volumes = True
+    sees_variances = True
     widening = 1.0  # Its selection varies from fold to fold, which widens the intervals enough.
 
     def __init__(self, method: Method, fixed_parts: bool = False) -> None:

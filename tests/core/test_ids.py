@@ -45,7 +45,7 @@ def test_ids_that_differ_by_a_visits_suffix(names):
 
 def test_visits_as_people_write_them():
     alike = [
-        ["bl", "ses-M000", "M00", "Baseline", "ses-bl", "month 0"],
+        ["bl", "ses-M000", "M00", "Baseline", "ses-bl", "month 0", "bl.", "ｂｌ"],
         ["m06", "ses-M006", "M6", "6mo", "Month 6", "6 months"],
         ["6", "ses-06", "tp6", "Timepoint 6", "V06", "6.0"],
         ["d0006", "ses-d6", "Day 6"],

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
+from unicodedata import normalize
 
 from .times import BASELINE, SCREENING
 
@@ -84,7 +85,7 @@ def visit_key(visit: str) -> str:
     >>> [visit_key(visit) for visit in ("ses-01", "MR1", "tp1", "ses-M000", "M00", "ses-M006")]
     ['1', '1', '1', 'bl', 'bl', 'm06']
     """
-    name = visit.strip().casefold().removeprefix("ses-")
+    name = normalize("NFKC", visit).strip().casefold().removeprefix("ses-").removesuffix(".")
     if name[:1].isalnum() and (found := _NUMBERED.fullmatch(name)):
         return str(int(found[1]))
     if found := _MONTHS.fullmatch(name):
