@@ -140,6 +140,23 @@ def test_a_t1_that_changes_and_fails_loses_its_result_and_a_missing_one_does_not
     assert (first.exists(), second.exists()) == (False, True)
 
 
+def test_corrections_are_not_lost_when_their_t1_changes(in_process):
+    t1 = save_head("a.nii")
+    (labels,) = zg.segment_t1(t1, "out").labels
+    corrected = save(labels, np.uint8(17 * LEFT), LAS).read_bytes()
+    assert zg.segment_t1(t1, "out").reused == 1
+    save_head(t1, seed=1)  # As defacing it would.
+    with pytest.raises(zg.SettingsError, match="has been edited"):
+        zg.segment_t1(t1, "out")
+    assert labels.read_bytes() == corrected
+
+    labels.rename("corrected.nii.gz")
+    assert zg.segment_t1(t1, "out").reused == 0
+    Path("corrected.nii.gz").replace(labels)
+    assert zg.segment_t1(t1, "out").reused == 1
+    assert labels.read_bytes() == corrected
+
+
 def test_a_label_map_without_its_sidecar_is_not_taken_for_whole(in_process):
     (labels,) = zg.segment_t1(save_head("a.nii"), "out").labels
     next(labels.parent.glob("*.json")).unlink()

@@ -38,6 +38,7 @@ class Segmented(msgspec.Struct, rename="pascal"):
     person: str
     visit: str | None
     t1: T1File
+    labels_sha256: str = msgspec.field(name="LabelsSHA256")  # as written, before any corrections
     measures: Measures
     weights: dict[str, str]  # each file's SHA-256
     program_version: str

@@ -143,7 +143,8 @@ def is_done(scan: Scan, labels: Path) -> bool:
     The sidecar is brought up to date with the T1's place and the scan's ids.
 
     Raises:
-        SettingsError: They came from another T1, which is still there.
+        SettingsError: They came from another T1, which is still there; or they are out of date,
+            and have been edited.
     """
     sidecar = sidecar_beside(labels)
     try:
@@ -158,13 +159,27 @@ def is_done(scan: Scan, labels: Path) -> bool:
                 f"{labels} came from {earlier}, and {scan.path} has the same id; give it another "
                 "in a manifest, choose another folder with -o, or delete that result's folder"
             )
+    if not labels.exists():
         return False
-    if record.weights != weights.hashes() or not labels.exists():
+    if now.sha256 != record.t1.sha256 or record.weights != weights.hashes():
+        _refuse_if_edited(labels, record, scan.path)
         return False
-    current = replace(_record(scan, now, record.measures), program_version=record.program_version)
+    current = _record(scan, now, record.labels_sha256, record.measures)
+    current = replace(current, program_version=record.program_version)
     if current != record:
         _write_text(sidecar, as_json(current))
     return True
+
+
+def _refuse_if_edited(labels: Path, record: Segmented, t1: Path) -> None:
+    """Corrections by hand cannot be made again, so they are never deleted."""
+    with reading(labels, "a label map"):
+        digest = sha256(labels.read_bytes()).hexdigest()
+    if digest != record.labels_sha256:
+        raise SettingsError(
+            f"{labels} has been edited, and would be replaced because {t1} or the weights have "
+            "changed; move it away, run again, and put it back if it still fits the T1"
+        )
 
 
 def write_result(found: Hippocampi, scan: Scan, t1: T1File, labels: Path) -> None:
@@ -177,9 +192,11 @@ def write_result(found: Hippocampi, scan: Scan, t1: T1File, labels: Path) -> Non
     image.set_sform(found.affine, "scanner")
     image.header.set_xyzt_units("mm")
     image.header.set_intent("label")
+    contents = gzip_ng.compress(image.to_bytes(), compresslevel=4, mtime=0)
+    record = _record(scan, t1, sha256(contents).hexdigest(), found.measures)
     with replacing(labels, sidecar_beside(labels)) as (labels_draft, sidecar_draft):
-        labels_draft.write_bytes(gzip_ng.compress(image.to_bytes(), compresslevel=4, mtime=0))
-        sidecar_draft.write_text(as_json(_record(scan, t1, found.measures)), encoding="utf-8")
+        labels_draft.write_bytes(contents)
+        sidecar_draft.write_text(as_json(record), encoding="utf-8")
 
 
 def withdraw(t1: T1File, labels: Path) -> None:
@@ -192,7 +209,7 @@ def withdraw(t1: T1File, labels: Path) -> None:
     sidecar.unlink(missing_ok=True)
 
 
-def _record(scan: Scan, t1: T1File, measures: Measures) -> Segmented:
+def _record(scan: Scan, t1: T1File, labels_sha256: str, measures: Measures) -> Segmented:
     return Segmented(
         format_version=1,
         subject=scan.subject,
@@ -200,6 +217,7 @@ def _record(scan: Scan, t1: T1File, measures: Measures) -> Segmented:
         person=scan.person,
         visit=scan.visit,
         t1=t1,
+        labels_sha256=labels_sha256,
         measures=measures,
         weights=weights.hashes(),
         program_version=__version__,
