@@ -11,7 +11,7 @@ WORKDIR /src
 COPY . .
 # The versions are those in pyproject.toml.
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir ".[cuml-cu${CUDA},cluster,minc,vtk]" \
+RUN pip install --no-cache-dir ".[cuml-cu${CUDA},cluster,minc,segment,vtk]" \
     && useradd --create-home --uid 1000 researcher \
     && install --directory --owner researcher /data
 

@@ -22,7 +22,7 @@ from zernike_gpu.shapes.solid import check_solid
 from .settings import Scale, Settings
 
 GYRATION_RADII = 2.5
-"""The default ball's radius. Hippocampi reach 1.9 to 2.4 radii of gyration."""
+"""The default ball's radius. Hippocampi reach 1.8 to 2.6 radii of gyration."""
 _FLAT = 1e-7  # Volume over extent cubed. A flat mesh in float32 comes near this.
 
 
