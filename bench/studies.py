@@ -1,169 +1,167 @@
-"""The SVM grid, both studies, and large tables."""
+"""`classify` and `stats` from small cohorts to large, through the command and in Python."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
-from importlib.util import find_spec
+from functools import cache, partial
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 import pandas as pd
-from sklearn.svm import SVC
+from sklearn.linear_model import RidgeClassifierCV
+from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from zernike_gpu.classify import predict, run_study, svm_grid
-from zernike_gpu.formats.export import frame_columns, write_table
-from zernike_gpu.formats.tables import read_table
-from zernike_gpu.kernels.device import one_blas_thread
+import zernike_gpu as zg
+from zernike_gpu.classify import run_stats, run_study
+from zernike_gpu.core.cores import usable_cores
 
 from . import tables
 from .inputs import Inputs
 from .report import Row
 from .timing import Job, command, measure
 
-CS = np.arange(1, 1001) / 10
+Cohort = Callable[[int], list[Path]]
+"""Tables with so many people."""
+SHAPE_AND_VOLUME = [name for name in tables.multimodal_names() if not name.endswith("_suvr")]
 
 
-def grid(inputs: Inputs, gpu: bool) -> Iterator[Row]:
-    rng, y = inputs.rng, np.repeat([-1, 1], [17, 22])
-    X = rng.normal(size=(39, 5)) + 0.4 * y[:, None]
-    weights = rng.multinomial(39, np.full(39, 1 / 39), 100)
-    start, theirs = perf_counter(), {}
-    for r, c in zip(rng.integers(100, size=300), rng.integers(1000, size=300)):
-        used = weights[r] > 0
-        theirs[r, c] = SVC(kernel="linear", C=CS[c]).fit(X[used], y[used], weights[r, used])
-        theirs[r, c].predict(X)
-    peer = 1e3 * (perf_counter() - start) * 100_000 / 300
-
-    def check(ours) -> None:
-        for (r, c), fit in theirs.items():
-            if r < len(ours.b):
-                own, reference = (
-                    w @ w / 2 + CS[c] * weights[r] @ np.maximum(0, 1 - y * (X @ w + b))
-                    for w, b in ((ours.w[r, c], ours.b[r, c]), (fit.coef_[0], fit.intercept_[0]))
-                )
-                if not own <= reference * (1 + 1e-6):
-                    raise RuntimeError("an SVM is worse than scikit-learn's")
-
-    def fitting(device: str) -> Callable[[int], Job]:
-        return lambda fits: Job(
-            partial(svm_grid, X, y, CS, weights[: fits // 1000], device=device), check
-        )
-
-    with one_blas_thread():
-        row = measure("one core: {} SVMs, 39 × 5", "ms", 100_000, fitting("cpu"), None, 3)
-    yield row.against("scikit-learn, from 300 fits,", peer, 300)
-    if gpu:
-        row = measure("{} SVMs, 39 × 5, scored", "ms", 100_000, fitting("cuda"), 5, 15)
-        if find_spec("cuml"):
-            start = perf_counter()
-            svm_grid(X, y, CS[::10], weights[:2], "cuml")
-            row = row.against("cuML, from 200 fits,", 1e3 * (perf_counter() - start) * 500)
-        yield row.against("scikit-learn", peer)
-
-
-def finds_the_effect(results: pd.DataFrame) -> None:
-    if not (results.estimate.between(0, 1).all() and results.estimate.max() > 0.65):
+def finds_the_effect(out: Path, name: str) -> None:
+    if name == "stats":
+        found = pd.read_csv(out / "feature_tests.csv").q.min() < 0.05
+        found &= len(pd.read_csv(out / "surface_tests.csv")) > 1000
+    else:
+        found = pd.read_csv(out / "results.csv").query("metric == 'auc'").estimate.max() > 0.65
+    if not found:
         raise RuntimeError("the study missed its planted effect")
 
 
-def studying(out: Path, paths: list[Path], python: bool, **options) -> Job:
-    flags = [word for name, value in options.items() for word in (f"--{name}", value)]
+def _flags(options: dict) -> Iterator[object]:
+    for name, value in options.items():
+        yield from [f"--no-{name}"] if value is False else [f"--{name}", value]
 
+
+def studying(out: Path, name: str, paths: list[Path], in_python: bool, options: dict) -> Job:
     def run() -> None:
         for path in paths:
-            if python:
-                run_study(path, "group", out, **options)
+            if in_python:
+                {"classify": run_study, "stats": run_stats}[name](path, "group", out, **options)
             else:
-                command("classify", path, "--target", "group", "-o", out, *flags)
+                command(name, path, "--target", "group", "-o", out, *_flags(options))
 
-    return Job(run, lambda _: finds_the_effect(pd.read_csv(out / "results.csv")))
+    return Job(run, lambda _: finds_the_effect(out, name))
+
+
+class Cohorts:
+    """Synthetic tables, but for the epilepsy data where there are any."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+
+    def _write(self, name: str, sizes: dict[str, int], columns: list[str]) -> Path:
+        path = self._inputs.scratch / f"{name}{sum(sizes.values())}.csv"
+        effect = 1.5 if sum(sizes.values()) < 50 else 0.5
+        return tables.write(path, sizes, columns, self._inputs.rng, effect)
+
+    def multimodal(self, size: int) -> list[Path]:
+        sizes = {name: round(size * n / 56) for name, n in (("CTR", 17), ("MCI", 22), ("AD", 17))}
+        return [self._write("multimodal", sizes, tables.multimodal_names())]
+
+    def nine_contrasts(self, _: int) -> list[Path]:
+        """Three diagnoses, and four levels of CDR."""
+        groups = {"CTR": 58, "MCI": 67, "AD": 48}, {"0": 67, "0.5": 48, "1": 39, "2": 19}
+        return [self._write(f"of{len(own)}_", own, tables.radiomics_names()) for own in groups]
+
+    def two_groups(self, size: int, columns: list[str] = SHAPE_AND_VOLUME) -> list[Path]:
+        return [self._write("two", {"CTR": size // 2, "AD": size - size // 2}, columns)]
+
+    def radiomics(self, size: int) -> list[Path]:
+        return self.two_groups(size, tables.radiomics_names())
+
+    def epilepsy(self, _: int) -> list[Path]:
+        if not (data := self._inputs.data):
+            return self.two_groups(193)
+        path = self._inputs.scratch / "epilepsy.csv"
+        if not path.exists():
+            labels = pd.read_csv(data / "epilepsy/participants.tsv", sep="\t", index_col=0)
+            table = zg.extract(data / "epilepsy/meshes", path)
+            table.join(labels.group, on="subject").to_csv(path, index=False)
+        return [path]
+
+    def with_surfaces(self, size: int) -> list[Path]:
+        """The distances of 40 crops' two parts go round the people, whatever their group."""
+        (path,) = self.two_groups(size)
+        people, path = pd.read_csv(path), path.with_stem(f"surfaces{size}")
+        regions = ["left_hippocampus=1", "right_hippocampus=2"]
+        crops = zg.extract(self._inputs.crop_files[:40], path, regions=regions, features="surface")
+        surfaces = crops.filter(regex=r"surface_(\d|row)").dropna()
+        repeated = surfaces.iloc[np.arange(size) % len(surfaces)].reset_index(drop=True)
+        people.join(repeated).to_csv(path, index=False)
+        return [path]
+
+
+def _ridge_beside_scikit_learn(cohorts: Cohorts) -> Row:
+    """The held-out result alone, with no files, on three feature sets."""
+    table = cache(lambda size: pd.read_csv(cohorts.two_groups(size)[0]))
+    sets = SHAPE_AND_VOLUME, SHAPE_AND_VOLUME[:-2], SHAPE_AND_VOLUME[-2:]
+    model = make_pipeline(StandardScaler(), RidgeClassifierCV(np.logspace(-0.5, 4.5, 11)))
+    folds = RepeatedStratifiedKFold(n_splits=10, n_repeats=10, random_state=0)
+    score = partial(cross_val_score, model, cv=folds, scoring="roc_auc", n_jobs=usable_cores())
+    score(table(2000)[sets[-1]], table(2000).group)  # This starts its processes.
+    start = perf_counter()
+    theirs = [score(table(2000)[columns], table(2000).group).mean() for columns in sets]
+    seconds = perf_counter() - start
+
+    def job(size: int) -> Job:
+        def check(study) -> None:
+            aucs = study.results.query("metric == 'auc'").set_index("feature_set").estimate
+            if size == 2000 and not abs(aucs["shape"] - theirs[1]) < 0.01:
+                raise RuntimeError("ridge's AUC is not scikit-learn's")
+
+        return Job(partial(run_study, table(size), "group", paper=False), check)
+
+    return measure("ridge alone, {} people, in Python", "s", 2000, job, None, 1).against(
+        "scikit-learn", seconds, 2
+    )
 
 
 def rows(inputs: Inputs, gpu: bool) -> Iterator[Row]:
-    yield from grid(inputs, gpu)
-    out, rng = inputs.scratch / "study", inputs.rng
+    out, cohorts = inputs.scratch / "study", Cohorts(inputs)
 
-    def cohort(size: int) -> list[Path]:
-        sizes = {name: round(size * n / 56) for name, n in (("CTR", 17), ("MCI", 22), ("AD", 17))}
-        return [tables.write(inputs.scratch / f"{size}.csv", sizes, tables.multimodal_names(), rng)]
+    def both(
+        work: str, cohort: Cohort, size: int, target: float | None, name="classify", **options
+    ) -> Iterator[Row]:
+        """In Python first, so that the command finds its kernels in CuPy's cache."""
+        paths = cache(cohort)
 
-    # Three diagnoses and four levels of CDR make nine contrasts.
-    small, nine = (
-        cohort(56),
-        [
-            tables.write(inputs.scratch / f"{len(sizes)}.csv", sizes, tables.radiomics_names(), rng)
-            for sizes in ({"CTR": 58, "MCI": 67, "AD": 48}, {"0": 67, "0.5": 48, "1": 39, "2": 19})
-        ],
-    )
-    dqda = partial(studying, out, nine, model="dqda")
-    # In Python first, so that each command finds its kernels in CuPy's cache.
-    for work, size, job, target in [
-        ("the SVM study, 56 subjects", 1, lambda py, _: studying(out, small, py), 5 if gpu else 60),
-        ("DQDA, 9 contrasts, 173 × 240", 1, lambda py, _: dqda(py, permutations=0), 15),
-    ]:
-        warm = measure("  in Python", "s", size, partial(job, True))
+        def job(in_python: bool, count: int) -> Job:
+            return studying(out, name, paths(count), in_python, options)
+
+        in_python = measure("  in Python", "s", size, partial(job, True))
         yield measure(work, "s", size, partial(job, False), target)
-        yield warm
-    count, target = (999, 60) if gpu else (199, 120)
+        yield in_python
+
+    yield from both("classify, the epilepsy table", cohorts.epilepsy, 1, 3)
+    yield from both(
+        "56 people, three contrasts", lambda _: cohorts.multimodal(56), 1, 3 if gpu else 60
+    )
+    yield from both("{} people", cohorts.two_groups, 2000, 20)
+    yield from both("{} people, --no-paper", cohorts.two_groups, 20_000, 30, paper=False)
+    yield from both(
+        "{} people with surfaces, --no-paper", cohorts.with_surfaces, 2000, 60, paper=False
+    )
+    yield _ridge_beside_scikit_learn(cohorts)
+    yield from both("stats, {} people with surfaces", cohorts.with_surfaces, 2000, None, "stats")
+    yield from both("the SVM, 56 people", lambda _: cohorts.multimodal(56), 1, 60, model="svm")
+    yield from both("the SVM, epilepsy, --select none", cohorts.epilepsy, 1, 15, select="none")
+    dqda = partial(both, model="dqda")
+    yield from dqda("DQDA, {} people, --no-paper", cohorts.radiomics, 2000, None, paper=False)
+    yield from dqda("DQDA, 9 contrasts, 173 × 240", cohorts.nine_contrasts, 1, 15, permutations=0)
     yield measure(
-        "  with {} permutations", "s", count, lambda n: dqda(False, permutations=n), target
+        "  with 199 permutations of loocv",
+        "s",
+        1,
+        lambda _: studying(out, "classify", cohorts.nine_contrasts(1), False, {"model": "dqda"}),
+        60 if gpu else 120,
     )
-    if gpu:
-        permuting = lambda n: studying(out, small, False, permutations=n)  # noqa: E731
-        yield measure("the SVM study, {} permutations", "s", 1000, permuting, 60)
-        for size, target in ((2000, 60), (5000, None)):
-            yield measure(
-                "the SVM study, {} subjects",
-                "s",
-                size,
-                lambda n: studying(out, cohort(n), False),
-                target,
-            )
-    yield from large_tables(inputs, small[0], cohort)
-
-
-def large_tables(inputs: Inputs, small: Path, cohort: Callable[[int], list[Path]]) -> Iterator[Row]:
-    out, copy = inputs.scratch / "models", inputs.scratch / "copy.csv"
-    run_study(small, "group", out, contrasts="CTR:AD", resamples=2)
-    model, paths = (
-        out / "models/CTR_vs_AD__shape+volume.json",
-        {n: cohort(n)[0] for n in (5000, 50_000)},
-    )
-    frames = {n: pd.read_csv(path, engine="pyarrow") for n, path in paths.items()}
-    names = tables.multimodal_names()
-
-    def read(path: Path) -> np.ndarray:
-        table = read_table(path, ["subject"])
-        return np.column_stack([table.numbers(name) for name in names])
-
-    def same(n: int) -> Callable:
-        return lambda values: np.testing.assert_array_equal(
-            read(copy) if values is None else values, frames[n][names]
-        )
-
-    def agrees(n: int) -> Callable:
-        def check(_) -> None:
-            if (pd.read_csv(copy).prediction == frames[n].group)[
-                frames[n].group != "MCI"
-            ].mean() < 0.55:
-                raise RuntimeError("the predictions are no better than chance")
-
-        return check
-
-    for work, run, check in (
-        (
-            "write a table of {} × 135",
-            lambda n: write_table(
-                copy,
-                ".csv",
-                (frame_columns(frames[n][start : start + 2000]) for start in range(0, n + 1, 2000)),
-            ),
-            same,
-        ),
-        ("read it", lambda n: read(paths[n]), same),
-        ("predict, {} subjects", lambda n: command("predict", model, paths[n], "-o", copy), agrees),
-        ("  in Python", lambda n: predict(model, paths[n], copy), agrees),
-    ):
-        yield measure(
-            work, "s", 50_000, lambda n, run=run, check=check: Job(partial(run, n), check(n))
-        )
+    yield from both("epilepsy, 199 permutations", cohorts.epilepsy, 1, None, permutations=199)
