@@ -1,7 +1,6 @@
 """Rates of change against known truths, on synthetic data: `python -m bench.change`."""
 
 import logging
-import time
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
@@ -186,8 +185,8 @@ def mapped(loss: float, seed: int) -> dict[str, float]:
     }
 
 
-def seconds_for(scans: int, features: int) -> tuple[float, float]:
-    """Wall and CPU time, from two CSV files to a third."""
+def write_scans(folder: Path, scans: int, features: int) -> tuple[Path, Path]:
+    """A table of five scans a person, and a table of their visits' dates."""
     rng, people = np.random.default_rng(0), scans // 5
     ids = np.repeat([f"{number // 9000:03}_S_{number % 9000:04}" for number in range(people)], 5)
     months = np.tile([0, 6, 12, 24, 36], people)
@@ -197,23 +196,15 @@ def seconds_for(scans: int, features: int) -> tuple[float, float]:
     table.insert(0, "subject", [f"{who}_ses-M{month:03}" for who, month in zip(ids, months)])
     labels = pd.DataFrame({"PTID": ids, "VISCODE": [f"m{n:02}" if n else "bl" for n in months]})
     labels["EXAMDATE"], labels["DX"] = np.datetime64("2005-01-01") + days, "MCI"
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        write_table(folder / "f.csv", ".csv", [frame_columns(table)])
-        labels.to_csv(folder / "l.csv", index=False)
-        wall, cpu = time.perf_counter(), time.process_time()
-        rates_of_change(folder / "f.csv", folder / "change.csv", labels=folder / "l.csv")
-        return time.perf_counter() - wall, time.process_time() - cpu
+    paths = folder / f"scans{scans}.csv", folder / f"visits{scans}.csv"
+    write_table(paths[0], ".csv", [frame_columns(table)])
+    labels.to_csv(paths[1], index=False)
+    return paths
 
 
 def main(draws: int = 1000, studies: int = 100) -> None:
     """`draws` are of each design for the tests, and `studies` for the models."""
     logging.disable(logging.INFO)
-    print(
-        "50,000 scans of 250 features: {:.1f} s, and {:.1f} s of CPU".format(
-            *seconds_for(50_000, 250)
-        )
-    )
     maps = pd.DataFrame(mapped(loss, seed) for loss in (LOSS, 0.0) for seed in range(5))
     print(f"\nFrom label maps:\n{maps.round(2).to_string(index=False)}", flush=True)
     for loss, count in ((0.0, draws), (LOSS, draws // 10)):

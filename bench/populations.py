@@ -1,5 +1,6 @@
 """Synthetic tables whose truth is known, and many studies of them at once."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
@@ -49,6 +50,7 @@ def labelled(features: pd.DataFrame, group: np.ndarray) -> pd.DataFrame:
 
 def _quieten() -> None:
     threadpool_limits(1)
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # So that each study takes one core.
     warnings.simplefilter("ignore")
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.svm import SVC
 
 from zernike_gpu.classify import svm_grid
-from zernike_gpu.kernels.device import one_blas_thread
 
 from .inputs import Inputs
 from .report import Row
@@ -41,11 +40,10 @@ def rows(inputs: Inputs, gpu: bool) -> Iterator[Row]:
 
     def fitting(device: str) -> Callable[[int], Job]:
         return lambda fits: Job(
-            partial(svm_grid, X, y, CS, weights[: fits // 1000], device=device), check
+            partial(svm_grid, X, y, CS, weights[: fits // 1000], device=device, jobs=1), check
         )
 
-    with one_blas_thread():
-        row = measure("one core: {} SVMs, 39 × 5", "ms", 100_000, fitting("cpu"), None, 3)
+    row = measure("one core: {} SVMs, 39 × 5", "ms", 100_000, fitting("cpu"), None, 3)
     yield row.against("scikit-learn, from 300 fits,", peer, 300)
     if gpu:
         row = measure("{} SVMs, 39 × 5, scored", "ms", 100_000, fitting("cuda"), 5, 15)

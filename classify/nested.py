@@ -111,8 +111,12 @@ def report_people(
             "score": mean_by_person(scores),
             "called_positive": mean_by_person(scores > comparison.learner.threshold),
         }
-        curve = roc if times.max() == 1 else pooled_roc
-        tables.add("roc", key, curve(scores, target.values[people]))
+        if times.max() == 1:
+            curve = roc(scores, target.values[people])
+        else:
+            margins = np.where(scored, result.scores - comparison.learner.threshold, np.nan)
+            curve = pooled_roc(margins, target.values[splits.held_out])
+        tables.add("roc", key, curve)
     else:
         columns = {"observed": target.values, "score": mean_by_person(scores)}
     tables.add("scores", key, {"subject": comparison.subjects, **columns, "times_held_out": times})

@@ -19,12 +19,18 @@ def roc(scores: HostArray, truth: HostArray) -> dict[str, HostArray]:
     return {"false_positive_rate": false, "true_positive_rate": true}
 
 
-def pooled_roc(scores: HostArray, truth: HostArray) -> dict[str, HostArray]:
+def pooled_roc(margins: HostArray, truth: HostArray) -> dict[str, HostArray]:
     """Of many splits' scores together, at 101 false positive rates.
+
+    `margins` are (splits, places): each score less the threshold, or NaN. Each split's are divided
+    by their root mean square, since two models' scores have no common scale.
 
     A mean of the folds' own curves would mislead: a fold with two negatives has only three steps.
     """
-    false, true = roc(scores, truth).values()
+    scored = ~np.isnan(margins)
+    squares = np.nansum(margins**2, axis=1) / np.maximum(scored.sum(1), 1)
+    scaled = margins / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
+    false, true = roc(scaled[scored], truth[scored]).values()
     # At a vertical step, take its middle, so that the area is kept.
     before, after = (np.interp(_GRID + nudge, false, true) for nudge in (-1e-9, 1e-9))
     rates = np.append(after[0], (before + after)[1:] / 2)

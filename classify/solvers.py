@@ -2,19 +2,19 @@
 
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from zernike_gpu.core.cores import usable_cores
+from zernike_gpu.core.cores import cores_for
 from zernike_gpu.errors import DeviceError, SettingsError
 from zernike_gpu.kernels.device import CPU, Array, Device, HostArray
 from zernike_gpu.kernels.intercept import TIE, settle
 from zernike_gpu.kernels.samples import Samples
 from zernike_gpu.kernels.selection import select_device, suitable_cuda
 from zernike_gpu.kernels.svm import fit_svms
+from zernike_gpu.kernels.threads import in_parallel, using_cores
 
 Solver: TypeAlias = Literal["batched", "cuml", "sklearn"]
 
@@ -45,9 +45,10 @@ def fit(
     if solver == "batched":
         w = fit_svms(device, designs, samples, Cs)
     elif solver == "cuml":
-        w = _each_in_threads(_fit_cuml, _CUML_THREADS, device, designs, samples=samples, Cs=Cs)
+        with using_cores(_CUML_THREADS):
+            w = _each_in_threads(_fit_cuml, device, designs, samples, Cs)
     else:
-        w = _each_in_threads(_fit_sklearn, usable_cores(), device, designs, samples=samples, Cs=Cs)
+        w = _each_in_threads(_fit_sklearn, device, designs, samples, Cs)
     return Fits(w, *settle(device, designs, samples, Cs, w, scored))
 
 
@@ -106,7 +107,6 @@ def _cuml_svc() -> Any:
 
 def _each_in_threads(
     fit_one: Callable[[HostArray, HostArray, HostArray, float], HostArray],
-    threads: int,
     device: Device,
     designs: Array,
     samples: Samples,
@@ -125,9 +125,9 @@ def _each_in_threads(
         used = weights > 0
         return fit_one(x[used], signs[used], weights[used], float(Cs[index]))
 
-    with warnings.catch_warnings(), ThreadPoolExecutor(threads) as pool:
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Solver terminated early")  # Reported as NaN.
-        w = list(pool.map(fit_at, np.ndindex(Cs.shape)))
+        w = in_parallel(CPU, fit_at, np.ndindex(Cs.shape))
     return device.put(np.reshape(w, (*Cs.shape, -1)))
 
 
@@ -170,6 +170,7 @@ def svm_grid(
     multiplicities: Any = None,
     solver: Solver = "batched",
     device: str | Device = "auto",
+    jobs: int | None = None,
 ) -> SvmGrid:
     """Fit a linear SVM, with hinge loss and a free intercept, for every resample and value of C.
 
@@ -182,6 +183,7 @@ def svm_grid(
         solver: "batched" solves all the fits at once. "sklearn" and "cuml" give them one at a time
             to that library's `SVC`, which is much slower. One rule sets every solver's intercept.
         device: "auto", "cuda" or "cpu".
+        jobs: How many cores to use. The default is all.
 
     Returns:
         An `SvmGrid` of NumPy arrays: `w` is (resamples, Cs, features), and `b` and `accuracy` are
@@ -214,7 +216,8 @@ def svm_grid(
     order = np.argsort(Cs, kind="stable")
     rising = xp.tile(chosen.put(Cs[order]), (len(weights), 1))
     samples, everyone = Samples.of(chosen, weights, 2 * label - 1), xp.ones(weights.shape, bool)
-    w, b, hits = fit(chosen, solver, design, samples, rising, everyone)
+    with using_cores(cores_for(jobs)):
+        w, b, hits = fit(chosen, solver, design, samples, rising, everyone)
 
     w = (w.reshape(-1, len(axes)) @ chosen.put(axes)).reshape(*b.shape, -1)
     b, back = b - w @ chosen.put(centre), chosen.put(np.argsort(order))

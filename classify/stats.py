@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from zernike_gpu.core.cores import cores_for
 from zernike_gpu.core.study import Study
 from zernike_gpu.core.times import TimeUnit
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.feature_table import TableSource
 from zernike_gpu.formats.files import AnyPath
 from zernike_gpu.formats.surfaces import SURFACE
-from zernike_gpu.kernels.device import CPU, Device, HostArray, one_blas_thread
+from zernike_gpu.kernels.device import CPU, Device, HostArray
 from zernike_gpu.kernels.selection import check_request, select_device
+from zernike_gpu.kernels.threads import using_cores
 
 from . import methods
 from .answers import add_map, answer_of_tests
@@ -58,6 +60,7 @@ def run_stats(
     permutations: int = PERMUTATIONS,
     seed: int = 0,
     device: str | Device = "auto",
+    jobs: int | None = None,
 ) -> Study:
     """Test each feature against a target, as `zernike-gpu stats` does.
 
@@ -83,6 +86,7 @@ def run_stats(
         permutations: How many, to correct the tests at a surface's vertices.
         seed: Fixes those, on every device.
         device: Where they run: "auto", "cuda" or "cpu".
+        jobs: How many cores to use. The default is all. Results do not depend on it.
 
     >>> from zernike_gpu.synthetic import volume_table
     >>> tests = run_stats(volume_table(seed=0), target="group").results
@@ -111,7 +115,7 @@ def run_stats(
     folder = None if output is None else StudyFolder(Path(output), "stats", options.files)
     if folder:
         folder.check()
-    with as_wrong_call(), one_blas_thread():
+    with as_wrong_call(), using_cores(cores_for(jobs)):
         maps = Maps.of(Cohort(options))
         if folder:
             folder.check(maps.file_names(_SURFACES, TEST_MAPS))

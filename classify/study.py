@@ -4,13 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from zernike_gpu.core.cores import cores_for
 from zernike_gpu.core.study import Study
 from zernike_gpu.core.times import TimeUnit
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.feature_table import TableSource
 from zernike_gpu.formats.files import AnyPath
-from zernike_gpu.kernels.device import Device, one_blas_thread
+from zernike_gpu.kernels.device import Device
 from zernike_gpu.kernels.selection import select_device
+from zernike_gpu.kernels.threads import using_cores
 
 from .analysis import Analysis
 from .cohort import Cohort, CohortOptions, Names, Tables, as_wrong_call, listed, tables_of
@@ -55,6 +57,7 @@ def run_study(
     resamples: int = 100,
     seed: int = 0,
     device: str | Device = "auto",
+    jobs: int | None = None,
     progress: Callable[[float, float], None] = lambda done, total: None,
 ) -> Study:
     """Predict a target from features, and score that on held-out people, as `classify` does.
@@ -91,6 +94,7 @@ def run_study(
         resamples: That protocol's bootstrap resamples.
         seed: Fixes every random draw, on every device.
         device: "auto", "cuda" or "cpu".
+        jobs: How many cores to use. The default is all. Results do not depend on it.
         progress: Told how many feature sets are done, and of how many.
 
     Raises:
@@ -128,7 +132,7 @@ def run_study(
     if folder:
         folder.check()
     chosen = select_device(device)
-    with one_blas_thread():
+    with using_cores(cores_for(jobs)):
         with as_wrong_call():
             cohort = Cohort(options, chosen)
             further = cohort.tables()

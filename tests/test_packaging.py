@@ -16,6 +16,7 @@ DISTRIBUTIONS = {
     "cuml": "cuml-cu13",
     "cupy": "cupy-cuda13x",
     "cupyx": "cupy-cuda13x",
+    "fontTools": "fonttools",
     "nrrd": "pynrrd",
     "skimage": "scikit-image",
     "sklearn": "scikit-learn",

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from zernike_gpu import synthetic
+from zernike_gpu.classify.flips import flip_tests
 from zernike_gpu.classify.rescans import first_scans
 from zernike_gpu.classify.solvers import Solver, svm_grid
 from zernike_gpu.classify.study import run_study
@@ -240,6 +241,13 @@ def _vertex_tests(device: Device) -> HostArray:
     return np.append(tests.t, tests.p_fwe)
 
 
+def _rate_tests(device: Device) -> HostArray:
+    X, _ = _subjects(42)
+    surface, spreads = Surface(X[:, 2:], nuisance=X[:, :2]), 1 + np.arange(len(X)) % 3.0
+    (tests,) = flip_tests([surface], _SIGNS, spreads, 999, np.random.default_rng(0), device)
+    return np.append(tests.t, tests.p_fwe)
+
+
 def _segmentation(device: Device) -> HostArray:
     """The three networks, with stand-in weights. PyTorch must see the card for itself."""
     from zernike_gpu.segment.networks import Networks
@@ -264,6 +272,7 @@ PATHS = [
     GpuPath("reconstruction", _reconstruction),
     GpuPath("distances from a template", _surface_distances, tolerance=1e-6),
     GpuPath("tests at vertices", _vertex_tests, tolerance=1e-3),  # A p may move by one in 1,000.
+    GpuPath("tests of rates at vertices", _rate_tests, tolerance=1e-3),
     GpuPath("texture", _texture),
     GpuPath("SVMs of few features", partial(_svm_grid, features=3), tolerance=1e-4),
     GpuPath("SVMs of many features", partial(_svm_grid, features=50), tolerance=1e-4),

@@ -176,7 +176,7 @@ def test_models_are_compared_on_the_same_folds(X):
 def test_the_pooled_roc_curve_keeps_its_area(rng):
     truth = np.repeat([0, 1], [250, 150])
     scores = rng.normal(truth, 1).round(1)
-    false, true = roc.pooled_roc(scores, truth).values()
+    false, true = roc.pooled_roc(scores[None], truth[None]).values()
     assert np.trapezoid(true, false) == pytest.approx(roc_auc_score(truth, scores), abs=0.002)
 
 

@@ -1,9 +1,15 @@
 import threading
 
+import numpy as np
+import pandas as pd
 import pytest
 
+from bench.populations import Population
+from zernike_gpu.classify import evaluation, run_study
+from zernike_gpu.errors import SettingsError
 from zernike_gpu.kernels.device import CPU
 from zernike_gpu.kernels.threads import in_parallel, using_cores
+from zernike_gpu.synthetic import volume_table
 
 
 def test_results_keep_their_order_when_work_calls_for_more():
@@ -41,3 +47,19 @@ def test_an_interruption_abandons_what_has_not_begun():
     with pytest.raises(KeyboardInterrupt), using_cores(2):
         in_parallel(CPU, work, range(10_000))
     assert len(begun) < 10_000
+
+
+@pytest.mark.parametrize("model", ["ridge", "svm", "dqda"])
+def test_a_study_is_the_same_to_the_bit_on_any_number_of_cores(model, monkeypatch):
+    monkeypatch.setattr(evaluation, "_CORE_BYTES", 1 << 20)
+    cohort = Population(volume=1).cohort(np.random.default_rng(0), (12, 14))
+    options = {"model": model, "permutations": 2, "resamples": 5, "device": "cpu"}
+    one, three = (run_study(cohort, "group", jobs=jobs, **options) for jobs in (1, 3))
+    assert one.models == three.models
+    for name, table in one.tables.items():
+        pd.testing.assert_frame_equal(table, three.tables[name], check_exact=True)
+
+
+def test_no_cores_are_refused():
+    with pytest.raises(SettingsError, match="jobs is 0"):
+        run_study(volume_table(seed=0), "group", jobs=0)

@@ -125,6 +125,7 @@ def classify(
     resamples: Annotated[int, Option(help="That protocol's bootstrap resamples.")] = 100,
     seed: Seed = 0,
     device: options.Device = "auto",
+    jobs: options.Jobs = None,
 ) -> None:
     """Predict a group or a number from features, and score the models on held-out people.
 
@@ -163,6 +164,7 @@ def classify(
             seed=seed,
             solver=solver,
             device=device,
+            jobs=jobs,
             progress=progress,
         )
     _conclude(study)
@@ -194,6 +196,7 @@ def stats(
     ] = 9999,
     seed: Seed = 0,
     device: options.Device = "auto",
+    jobs: options.Jobs = None,
 ) -> None:
     """Test each feature between groups or against a number, and map where surfaces differ.
 
@@ -224,6 +227,7 @@ def stats(
         permutations=permutations,
         seed=seed,
         device=device,
+        jobs=jobs,
     )
     _conclude(study)
 

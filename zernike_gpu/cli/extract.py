@@ -85,9 +85,7 @@ def extract(
     ] = None,
     precision: options.Precision = "float64",
     device: options.Device = "auto",
-    jobs: Annotated[
-        int | None, Option("--jobs", "-j", help="Processes. [default: every core that it may use]")
-    ] = None,
+    jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     **family_options: Any,
 ) -> None:

@@ -34,3 +34,8 @@ def scale_of(text: str) -> Any:
         return float(text.removesuffix("mm"))
     except ValueError:
         return text
+
+
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", help="Cores. [default: every core that it may use]")
+]

@@ -31,9 +31,7 @@ def segment(
         ),
     ] = None,
     device: options.Device = "auto",
-    jobs: Annotated[
-        int | None, Option("--jobs", "-j", help="Cores. [default: every core that it may use]")
-    ] = None,
+    jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Find the hippocampi in raw T1s, by hippodeep's networks, for `extract` to measure.
