@@ -2,6 +2,7 @@ import doctest
 import inspect
 import os
 import re
+import tomllib
 from importlib import import_module
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import zernike_gpu as zg
 from zernike_gpu import classify
 from zernike_gpu.cli import app
 from zernike_gpu.demo import write_cohort
+from zernike_gpu.features.registry import FAMILIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -63,13 +65,24 @@ def test_examples_in_the_manual_print_what_their_comments_say(
         assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*  # (.*)", block)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def prose_of(page):
+    """Without the blocks of code, whose comments look like headings."""
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors_in(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda p: p.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([\w./]+)(?:#([\w-]+))?\)", page.read_text()):
-        assert (page.parent / target).exists()
+    for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", prose_of(page)):
+        linked = page.parent / target if target else page
+        assert linked.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in anchors_in(linked)
 
 
 COMMANDS = get_command(app).commands
@@ -82,6 +95,26 @@ def test_every_command_has_an_example(name):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_commands_in_the_manual_have_the_options_that_it_uses(page):
-    for name, rest in re.findall(r"^zernike-gpu (\w+)(.*)", page.read_text(), re.MULTILINE):
+    for name, rest in re.findall(r"^(?:\$ )?zernike-gpu (\w+)(.*)", page.read_text(), re.M):
         known = {option for parameter in COMMANDS[name].params for option in parameter.opts}
         assert set(re.findall(r" (--?[a-z][\w-]*)", rest.partition("#")[0])) <= known
+
+
+def test_the_manual_names_every_extra():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    page = (ROOT / "docs/install.md").read_text()
+    assert [extra for extra in extras if f"`{extra}`" not in page] == ["nvrtc", "dev"]
+
+
+def test_the_manual_names_every_column_of_the_table(beside_the_demo):
+    manifest = beside_the_demo / "demo/one.csv"
+    lines = (beside_the_demo / "demo/manifest.csv").read_text().splitlines(keepends=True)
+    manifest.write_text("".join(lines[:2]))
+    table = zg.extract(manifest, features=list(FAMILIES), order=2, device="cpu", jobs=1)
+
+    named = re.findall(r"`([\w<>]+)`", (ROOT / "docs/table.md").read_text())
+    pattern = "|".join(re.sub(r"<\w+>", ".+", name) for name in named)
+    copied = lines[0].strip().split(",")
+    assert [name for name in table if name not in copied and not re.fullmatch(pattern, name)] == []
