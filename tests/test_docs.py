@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import zernike_gpu as zg
 from zernike_gpu import classify
 from zernike_gpu.cli import app
+from zernike_gpu.core.columns import parse_name
 from zernike_gpu.demo import write_cohort
 from zernike_gpu.features.registry import FAMILIES
 
@@ -108,13 +109,25 @@ def test_the_manual_names_every_extra():
     assert [extra for extra in extras if f"`{extra}`" not in page] == ["nvrtc", "dev"]
 
 
-def test_the_manual_names_every_column_of_the_table(beside_the_demo):
+@pytest.fixture(scope="module")
+def with_every_family(beside_the_demo):
     manifest = beside_the_demo / "demo/one.csv"
     lines = (beside_the_demo / "demo/manifest.csv").read_text().splitlines(keepends=True)
     manifest.write_text("".join(lines[:2]))
     table = zg.extract(manifest, features=list(FAMILIES), order=2, device="cpu", jobs=1)
+    return table.drop(columns=["synthetic", "t1", "pet_fdg", "pet_pib"])  # The manifest's own.
 
+
+def test_the_manual_names_every_column_of_the_table(with_every_family):
     named = re.findall(r"`([\w<>]+)`", (ROOT / "docs/table.md").read_text())
     pattern = "|".join(re.sub(r"<\w+>", ".+", name) for name in named)
-    copied = lines[0].strip().split(",")
-    assert [name for name in table if name not in copied and not re.fullmatch(pattern, name)] == []
+    assert [name for name in with_every_family if not re.fullmatch(pattern, name)] == []
+
+
+def test_a_column_keeps_its_role_without_the_sidecar(with_every_family):
+    """As when pandas reads the table, or scikit-learn passes on only its names."""
+    for group in with_every_family.attrs["sidecar"]["columns"]:
+        for name in group["quantities"]:
+            column = parse_name(name)
+            assert column, name
+            assert column.role == group["role"], name

@@ -79,10 +79,12 @@ _FOREIGN_NAMES: dict[tuple[str, Role], str] = {
     ("surface", "feature"): r"(?P<region>.+)_(?P<quantity>surface_\d+)",
     ("pet", "feature"): r"(?P<tracer>[^_]+)_(?P<region>.+)_(?P<quantity>suvr)",
     ("volume", "feature"): rf"(?P<region>.+)_(?P<quantity>{_VOLUMES})",
-    ("pet", "quality"): r"(?P<tracer>[^_]+)_(?P<quantity>qc_alignment)",
+    ("pet", "quality"): r"(?P<tracer>[^_]+)_(?P<quantity>qc_alignment|qc_moved_mm)",
     ("shape", "quality"): r"(?P<region>.+)_(?P<quantity>qc_.+)",
     ("volume", "other"): r"(?P<quantity>icv_mm3)",
     ("surface", "other"): r"(?P<quantity>surface_row)",
+    ("segmentation", "confound"): r"(?P<quantity>voxel_[xyz]_mm)",
+    ("texture", "confound"): r"(?P<quantity>t1_voxel_[xyz]_mm)",
 }
 
 
