@@ -9,9 +9,11 @@ ENV NVIDIA_VISIBLE_DEVICES=all \
 
 WORKDIR /src
 COPY . .
-# The versions are those in pyproject.toml.
+# The versions are those in pyproject.toml. No PyTorch can be installed beside cuML for CUDA 12.
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir ".[cuml-cu${CUDA},cluster,minc,segment,vtk]" \
+RUN extras="cuml-cu${CUDA},cluster,minc,vtk" \
+    && if [ "$CUDA" != 12 ]; then extras="${extras},segment"; fi \
+    && pip install --no-cache-dir ".[${extras}]" \
     && useradd --create-home --uid 1000 researcher \
     && install --directory --owner researcher /data
 
