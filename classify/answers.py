@@ -185,7 +185,7 @@ def answer_of_models(
     if (tests := tables.get("p_values")) is not None:
         own_tests = tests[(tests[list(Key._fields)] == list(key)).all(axis=1)]
         for p, count in zip(own_tests.p, own_tests.permutations):
-            answer.details.append(f"In {count:,} permutations, p = {p:.2g}.")
+            answer.details.insert(0, f"In {count:,} permutations, p = {p:.2g}.")
     return answer
 
 
@@ -303,6 +303,6 @@ def add_map(answer: Answer, maps: Maps, target: Target, tests: pd.DataFrame) -> 
         nothing += " in its rate of change"
     answer.surface = (
         f"{opening}, {finding('') or nothing} (family-wise p < {LEVEL} in "
-        f"{len(target.rows):,} people{allowed})."
+        f"{len(target.rows):,} people{allowed}). "
+        f"Allowing for volume too, {finding(VOLUME_ADJUSTED) or nothing}."
     )
-    answer.details.append(f"Allowing for volume too, {finding(VOLUME_ADJUSTED) or nothing}.")
