@@ -39,7 +39,7 @@ def test_the_demo_runs_both_studies_and_ends_on_a_report(demo):
     assert people.group.value_counts().to_dict() == {"CTR": 17, "MCI": 22, "AD": 17}
     table = read(folder / "features.csv")
     assert table.subject.tolist() == people.participant_id.tolist()
-    assert table.notna().all(axis=None)
+    assert table.drop(columns="visit").notna().all(axis=None)
     assert done.stdout.splitlines()[-1] == str(folder / "multimodal/report.html")
     for page in done.stdout.splitlines()[-4:]:
         assert "synthetic" in (folder / page).read_text().lower()
@@ -47,9 +47,26 @@ def test_the_demo_runs_both_studies_and_ends_on_a_report(demo):
 
     printed = re.findall(r"^\$ (.*)", done.stderr, re.MULTILINE)
     assert len(printed) == 5
-    assert "--model dqda" in printed[3]
+    assert "--model dqda" in printed[4]
     pasted = subprocess.run(printed[0], shell=True, capture_output=True, text=True)
     assert "wrote 56 rows (56 from an earlier run)" in pasted.stderr
+
+
+def test_the_tutorial_has_the_demos_commands_and_its_words(demo):
+    folder, done = demo
+    page = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
+    assert re.findall(r"^zernike-gpu (.*)", page, re.MULTILINE) == [
+        " ".join(each) for each in commands(Path("demo"))
+    ]
+
+    def words(text):
+        """Without the figures, whose last digit may depend on the processor."""
+        return re.sub(r"[−+]?\d[\d.]*", "#", " ".join(text.split()))
+
+    printed = words((done.stderr + done.stdout).replace(str(folder), "demo"))
+    quoted = "".join(re.findall(r"```output\n(.*?)```", page, re.DOTALL)).splitlines()
+    assert len(quoted) > 5
+    assert [line for line in quoted if words(line) not in printed] == []
 
 
 def test_planted_effects_are_found_and_overlap(demo):

@@ -85,8 +85,8 @@ def commands(folder: Path, device: str = "auto") -> list[list[str]]:
         ["extract", at("manifest.csv"), *features, *where, "-o", table],
         ["qc", table, "-o", at("quality.html")],
         ["stats", *study, "--contrast", "CTR:AD", "-o", at("stats")],
-        ["classify", *study, *radiomics, "-o", at("radiomics")],
         ["classify", *study, "-o", at("multimodal")],
+        ["classify", *study, *radiomics, "-o", at("radiomics")],
     ]
 
 
