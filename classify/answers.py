@@ -127,7 +127,9 @@ def _judged(
     plain = f"{_METRICS[target.plain_metric]} was {_figure(estimates[target.plain_metric])}"
     if matching.inseparable:
         answer.verdict, answer.sentence = INSEPARABLE, _inseparable(cohort, target, matching)
-        answer.details.append(f"The {plain}, which may be all {in_words(matching.inseparable)}'s.")
+        if not (cohort.options.covariates or cohort.options.harmonise):
+            causes = in_words(matching.inseparable)
+            answer.details.append(f"The {plain}, which may be all {causes}'s.")
         return answer
     answer.verdict, answer.matched = verdict_of(estimates[metric], target.chance), matching.names
     answer.sentence = (

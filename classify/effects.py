@@ -62,7 +62,7 @@ def _regress(x: HostArray, y: HostArray, covariates: HostArray) -> _Regression:
     is_given_away = np.linalg.matrix_rank(design[:, 1:], rtol=1e-10) == rank
     weights = np.where(room > 1e-9, contrast / room, 0) ** 2
     return _Regression(
-        coefficient=contrast @ centred,
+        coefficient=np.where(is_given_away, np.nan, contrast @ centred),
         variance=weights @ residuals**2,
         deviation=deviation,
         freedom=freedom,

@@ -152,3 +152,4 @@ def test_the_cases_of_sites(real):
     assert answer(found)["verdict"] != ABOVE
     found = run_stats(real / "cases/site_equals_group/t.csv", "group", covariates="site")
     assert answer(found)["verdict"] == INSEPARABLE
+    assert found.results[["difference", "t"]].isna().all(axis=None)

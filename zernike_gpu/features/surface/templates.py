@@ -109,7 +109,7 @@ def _completed(kept: TemplatesFile | None, survey: Survey, causes: dict[str, str
             if example.region.name not in regions:
                 examples[example.region.name].append(example)
     if examples:
-        logger.info("making templates from %d scans", len(drawn))
+        logger.info("making templates from %d scan%s", len(drawn), "s" if len(drawn) > 1 else "")
     for name, built in zip(examples, survey.map(_built, list(examples.values()))):
         if isinstance(built, Template):
             regions[name] = StoredTemplate.of(built, options.settings_of(name))
