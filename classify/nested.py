@@ -12,7 +12,7 @@ from .intervals import Estimate, around, cross_validated_error, interval
 from .metrics import Metric
 from .modalities import FeatureSet
 from .problem import Draw, Progress
-from .roc import pooled_roc, roc
+from .roc import mean_roc, roc
 from .splits import Splits
 from .tables import Key, StudyTables
 from .targets import Contrast
@@ -114,8 +114,8 @@ def report_people(
         if times.max() == 1:
             curve = roc(scores, target.values[people])
         else:
-            margins = np.where(scored, result.scores - comparison.learner.threshold, np.nan)
-            curve = pooled_roc(margins, target.values[splits.held_out])
+            by_split = np.where(scored, result.scores, np.nan)
+            curve = mean_roc(by_split, target.values[splits.held_out])
         tables.add("roc", key, curve)
     else:
         columns = {"observed": target.values, "score": mean_by_person(scores)}

@@ -10,7 +10,7 @@ from zernike_gpu.kernels.device import HostArray
 
 from .intervals import around
 
-_GRID = np.linspace(0, 1, 101)
+_DIAGONALS = np.linspace(0, 2, 121)  # Sums of the two rates.
 
 
 def roc(scores: HostArray, truth: HostArray) -> dict[str, HostArray]:
@@ -19,25 +19,24 @@ def roc(scores: HostArray, truth: HostArray) -> dict[str, HostArray]:
     return {"false_positive_rate": false, "true_positive_rate": true}
 
 
-def pooled_roc(margins: HostArray, truth: HostArray) -> dict[str, HostArray]:
-    """Of many splits' scores together, at 101 false positive rates.
+def mean_roc(scores: HostArray, truth: HostArray) -> dict[str, HostArray]:
+    """The mean of many splits' curves, whose area is their AUC. `scores` are (splits, places).
 
-    `margins` are (splits, places): each score less the threshold, or NaN. Each split's are divided
-    by their root mean square, since two models' scores have no common scale.
-
-    A mean of the folds' own curves would mislead: a fold with two negatives has only three steps.
+    Two models' scores have no common scale, so they are not pooled. The curves are averaged where
+    they cross each falling diagonal: at a fixed false positive rate, they would keep their steps.
     """
-    scored = ~np.isnan(margins)
-    squares = np.nansum(margins**2, axis=1) / np.maximum(scored.sum(1), 1)
-    scaled = margins / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
-    false, true = roc(scaled[scored], truth[scored]).values()
-    # At a vertical step, take its middle, so that the area is kept.
-    before, after = (np.interp(_GRID + nudge, false, true) for nudge in (-1e-9, 1e-9))
-    rates = np.append(after[0], (before + after)[1:] / 2)
-    return {
-        "false_positive_rate": np.concatenate([[0], _GRID, [1]]),
-        "true_positive_rate": np.concatenate([[0], rates, [1]]),
-    }
+    rates, pairs = [], []
+    for own, group in zip(scores, truth):
+        scored = ~np.isnan(own)
+        negatives, positives = (np.sort(own[scored & (group == side)]) for side in (0, 1))
+        if len(negatives) and len(positives):
+            thresholds = np.append(np.inf, np.unique(own[scored])[::-1])
+            false = 1 - negatives.searchsorted(thresholds) / len(negatives)
+            true = 1 - positives.searchsorted(thresholds) / len(positives)
+            rates.append([np.interp(_DIAGONALS, false + true, rate) for rate in (false, true)])
+            pairs.append(len(negatives) * len(positives))
+    false, true = np.average(rates, axis=0, weights=pairs)
+    return {"false_positive_rate": false, "true_positive_rate": true}
 
 
 def delong(scores: HostArray, truth: HostArray) -> tuple[HostArray, HostArray]:

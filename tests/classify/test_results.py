@@ -114,7 +114,7 @@ def test_the_result_its_interval_and_the_gain(tmp_path, X, rng):
     assert gain[["estimate", "low", "high"]].to_numpy()[0] == pytest.approx(expected)
     curve = read(tmp_path / "roc.csv").query("feature_set == 'shape'")
     area = np.trapezoid(curve.true_positive_rate, curve.false_positive_rate)
-    assert area == pytest.approx(auc, abs=0.05)  # It pools the folds, and the AUC does not.
+    assert area == pytest.approx(auc, abs=1e-3)
 
 
 def test_the_matched_auc(tmp_path, X):
@@ -173,11 +173,13 @@ def test_models_are_compared_on_the_same_folds(X):
     assert gain.estimate == pytest.approx(by_model["auc", "svm"] - by_model["auc", "ridge"])
 
 
-def test_the_pooled_roc_curve_keeps_its_area(rng):
-    truth = np.repeat([0, 1], [250, 150])
-    scores = rng.normal(truth, 1).round(1)
-    false, true = roc.pooled_roc(scores[None], truth[None]).values()
-    assert np.trapezoid(true, false) == pytest.approx(roc_auc_score(truth, scores), abs=0.002)
+@pytest.mark.parametrize("sizes", [(2, 2), (3, 1), (250, 150)])
+def test_the_mean_roc_curve_has_the_mean_area(rng, sizes):
+    truth = np.tile(np.repeat([0, 1], sizes), (20, 1))
+    scores = rng.normal(truth, 1).round(1) * rng.uniform(0.1, 10, (20, 1))
+    false, true = roc.mean_roc(scores, truth).values()
+    expected = np.mean([roc_auc_score(*split) for split in zip(truth, scores)])
+    assert np.trapezoid(true, false) == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize(("model", "draws"), [("ridge", 30), ("dqda", 30), ("svm", 8)])

@@ -87,8 +87,7 @@ def test_each_roc_curve_has_the_area_that_its_legend_gives(classified, figures):
     assert curves.keys() == legend.keys()
     assert len(legend) == 5
     for name, (x, y) in curves.items():
-        # The legend compares people within a fold, and the curve pools the folds.
-        assert np.trapezoid(y, x) == pytest.approx(float(legend[name]), abs=0.03)
+        assert np.trapezoid(y, x) == pytest.approx(float(legend[name]), abs=0.0051)
     stored = csv(folder, "results").query(f"{HEADLINE} and protocol == 'nested'")
     assert legend["Shape + volume, ridge"] == f"{stored.set_index('metric').estimate.auc:.2f}"
 
