@@ -121,11 +121,11 @@ def _voxels(
             data = nrrd.read_data(header, stream, str(path), index_order="C")
         return io.BytesIO(data.tobytes()), data.dtype
 
-    # Only by reading some data does pynrrd tell its type.
-    nothing: dict[str, Any] = {key: header[key] for key in ("type", "endian") if key in header}
-    nothing |= {"dimension": 1, "sizes": np.array([0]), "encoding": "raw"}
+    # Only by reading some data does pynrrd tell its type. No voxel has over eight bytes.
+    one_voxel: dict[str, Any] = {key: header[key] for key in ("type", "endian") if key in header}
+    one_voxel |= {"dimension": 1, "sizes": np.array([1]), "encoding": "raw"}
     with reading(path, NRRD):
-        dtype = nrrd.read_data(nothing, io.BytesIO()).dtype
+        dtype = nrrd.read_data(one_voxel, io.BytesIO(bytes(8))).dtype
     if data_file:
         stream = open_raw(path.parent / data_file, files)
     if encoding in _CODECS:
