@@ -153,6 +153,18 @@ def test_the_gpu_agrees_in_a_mixed_batch(gpu, masks, meshes, aligned):
     assert on_gpu.problems.keys() == on_cpu.problems.keys() == {2, 4}
 
 
+def test_distances_do_not_depend_on_how_the_voxels_are_stored(device, masks, aligned):
+    voxels, lia = masks[0].array, np.array([[-1, 0, 0], [0, 0, 1], [0, -1, 0.0]])
+    stored = [
+        masks[0],
+        zg.Mask(np.asfortranarray(voxels)),
+        zg.Mask(voxels[::-1, :, ::-1].transpose(0, 2, 1).copy(), from_matvec(lia)),
+    ]
+    expected = zg.align(masks[:1], aligned.template, "cpu").distances.repeat(3, axis=0)
+    found = zg.align(stored, aligned.template, device).distances
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
 @pytest.mark.parametrize("shapes", [[], [zg.Mask(np.zeros((3, 3, 3)))], solids.box()])
 def test_nothing_to_align(shapes):
     with pytest.raises(zg.ShapeError):

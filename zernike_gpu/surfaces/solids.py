@@ -6,7 +6,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from nibabel.affines import from_matvec
 
+from zernike_gpu.kernels.cell_table import closest_ras
 from zernike_gpu.kernels.device import Array, Device, HostArray
 from zernike_gpu.kernels.measure import Measures, measure
 from zernike_gpu.kernels.packed import Meshes, starts
@@ -64,11 +66,20 @@ def _surfaces(device: Device, items: list[Any]) -> tuple[Meshes, Measures, dict[
     if isinstance(items[0], Mesh):
         meshes = pack(device, items)
         return meshes, *check_meshes(device, meshes)
-    grids = pack_crops(device, items)
+    grids = pack_crops(device, [_in_ras_order(crop) for crop in items])
     drop_specks(device, grids)
     meshes = surfaces(device, grids)
     empty = np.flatnonzero(meshes.face_counts == 0).tolist()
     return meshes, measure(device, meshes), dict.fromkeys(empty, EMPTY)
+
+
+def _in_ras_order(crop: Crop) -> Crop:
+    """A GPU lists triangles in the voxels' stored order, and the samples depend on that list."""
+    linear = crop.affine[:3, 2::-1] if crop.reversed_axes else crop.affine[:3, :3]
+    (axis,), (sign,) = closest_ras(linear[None])
+    order = np.argsort(axis).tolist()
+    array = crop.array[*(slice(None, None, step) for step in sign.tolist())].transpose(order)
+    return Crop(array, from_matvec((linear * sign)[:, order]), reversed_axes=False, weights=None)
 
 
 @cache
