@@ -70,9 +70,9 @@ def on_one_core(inputs: Inputs) -> Iterator[Row]:
         row = row.against("plain NumPy", plain, 2) if mode == "surface" else row
         yield row.against("ZMPY3D", 1 / zmpy, ratio) if zmpy else row
     row = measure(
-        "one core: {} meshes", TRIANGLES, 20, describing(round_and_round(meshes), "cpu"), None, 1
+        "one core: {} meshes", TRIANGLES, 20, describing(round_and_round(meshes), "cpu"), None, 3
     )
-    yield row.against("plain NumPy", plain * triangles)
+    yield row.against("plain NumPy", plain * triangles, 2)
     row = measure(
         "one core: {} texture patches", "patches/s", 2000, texture(inputs, "cpu"), None, 3
     )
@@ -86,23 +86,23 @@ def on_gpu(inputs: Inputs) -> Iterator[Row]:
         zg.Mesh(mesh.vertices, inputs.rng.permutation(mesh.faces)) for mesh in inputs.meshes
     ]
     for work, size, make, options, target in (
-        ("{} meshes, packed on the GPU", 5000, meshes, {}, 800),
+        ("{} meshes, packed on the GPU", 5000, meshes, {}, 1000),
         ("  faces in random order", 5000, round_and_round(shuffled), {}, 450),
-        ("  from host memory", 5000, meshes, {"packed": False}, None),
+        ("  from host memory", 5000, meshes, {"packed": False}, 500),
         ("  float32", 5000, meshes, {"precision": "float32"}, None),
         ("  order 10", 5000, meshes, {"order": 10}, None),
         ("  order 40, {} meshes", 1000, meshes, {"order": 40}, None),
         ("  order 60, {} meshes", 1000, meshes, {"order": 60}, None),
         ("one mesh of {} triangles", 5_000_000, lambda count: [torus(count)], {}, 450),
         ("one mesh of {} triangles", 300_000, lambda count: [torus(count)], {}, None),
-        ("{} meshes of 32 triangles", 100_000, round_and_round([torus(32)]), {}, None),
+        ("{} meshes of 32 triangles", 100_000, round_and_round([torus(32)]), {}, 150),
     ):
         prepare = describing(make, "cuda", **{"packed": True} | options)
         yield measure(work, TRIANGLES, size, prepare, target, 2 if "order" in options else 5)
 
     masks = [zg.Mask(mask.array.copy("K"), mask.affine) for mask in inputs.masks * 20]
     zmpy = peers.zmpy3d(masks[:20], gpu=True)
-    for mode, rate, latency in (("surface", 40_000, 0.5), ("voxel", None, None)):
+    for mode, rate, latency in (("surface", 40_000, 0.4), ("voxel", None, None)):
         prepare = describing(round_and_round(masks), "cuda", mode=mode)
         many = measure(f"{{}} masks in host memory, {mode} mode", "masks/s", 5000, prepare, rate, 5)
         one = measure(

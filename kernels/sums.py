@@ -1,6 +1,5 @@
 """Geometric moments sampled along directions. `sums.cu` gives the formulas."""
 
-from collections.abc import Iterator
 from math import prod
 
 import numpy as np
@@ -11,12 +10,11 @@ from .device import BLOCK, Array, Device, Gpu, HostArray
 from .measure import determinants
 from .packed import Meshes, ceil_div
 from .sampling import Sampling, directions
-from .topology import merge_vertices
+from .strips import Strips, strips_of
 
 _TILE = 2 * BLOCK
-_LONGEST_FAN = 6
 _MOST_BLOCKS = 4096  # Per mesh: enough to fill any card, and a bound on the partial sums' memory.
-_CACHED_ENTRIES = 40_000  # Numbers in each of the twin's arrays, to stay in a core's cache.
+_ENTRIES = 350_000  # Numbers in each of the twin's arrays: enough to hide NumPy's calls.
 
 
 def direction_sums(device: Device, meshes: Meshes, frames: HostArray, sampling: Sampling) -> Array:
@@ -45,69 +43,37 @@ def _numpy(meshes: Meshes, frames: HostArray, sampling: Sampling) -> HostArray:
                 sums[shape] = shortcut
                 continue
         vertices, faces = meshes.arrays(shape)
-        for fans in _fans(vertices, faces):
-            sums[shape] += sign * _sum_fans((vertices[fans] - centre) / radius, sampling)
+        points = (vertices - centre) / radius
+        dets = determinants(*points.T[:, faces.T].swapaxes(0, 1))
+        for strips in strips_of(vertices, faces):
+            sums[shape] += sign * _sum_strips(points, dets[strips.faces], strips, sampling)
     return sums
 
 
-def _fans(vertices: HostArray, faces: HostArray) -> Iterator[HostArray]:
-    """Group faces into fans: for each length K, (K + 2, fans) vertex numbers, apex first."""
-    original, faces = merge_vertices(vertices, faces)
-    rows = np.arange(len(faces))
-    # Each face's apex is its corner with the most faces. Ties are broken as if at random.
-    rank = (np.bincount(faces.ravel()) << 32)[faces] + faces * 2654435761 % (1 << 32)
-    turn = rank.argmax(1)
-    apex, b, c = (faces[rows, (turn + k) % 3] for k in range(3))
-    edges, first_face = np.unique(apex * len(original) + b, return_index=True)
-    wanted = apex * len(original) + c
-    found = np.searchsorted(edges, wanted) % len(edges)
-    following = np.where(edges[found] == wanted, first_face[found], -1)
-
-    free = np.append(np.ones(len(faces), bool), False)  # Face -1 is never free.
-    by_length: list[list[HostArray]] = [[] for _ in range(_LONGEST_FAN)]
-    for last_round in (False, False, True):
-        heads = np.flatnonzero(free)
-        if not last_round:  # Start where chains start, and anywhere on a ring.
-            chains = np.setdiff1d(heads, following[heads], assume_unique=True)
-            rings = heads[~np.isin(apex[heads], apex[chains])]
-            heads = np.append(chains, rings[np.unique(apex[rings], return_index=True)[1]])
-        free[heads] = False
-        fans, tips = np.stack([apex[heads], b[heads], c[heads]]), heads
-        for finished in by_length:
-            onward, claims = np.unique(following[tips], return_index=True)
-            grows = free[onward] & (finished is not by_length[-1])
-            finished.append(np.delete(fans, claims[grows], axis=1))
-            tips = onward[grows]
-            if not len(tips):
-                break
-            free[tips] = False
-            fans = np.vstack([fans[:, claims[grows]], c[tips]])
-    for finished in by_length:
-        if any(fans.size for fans in finished):
-            yield original[np.hstack(finished)]
-
-
-def _sum_fans(points: HostArray, sampling: Sampling) -> HostArray:
-    """The sums of fans of one length, given as (K + 2, fans, 3)."""
+def _sum_strips(
+    points: HostArray, dets: HostArray, strips: Strips, sampling: Sampling
+) -> HostArray:
+    """The sums of strips of one length. Like the kernel's fans, K faces take K + 2 recurrences."""
     dtype: DTypeLike = np.float32 if sampling.float32 else np.float64
     t: HostArray = (directions(sampling.order).T * (2 if sampling.chebyshev else 1)).astype(dtype)
-    xyz = points.transpose(2, 0, 1)
-    all_dets = determinants(xyz[:, :1], xyz[:, 1:-1], xyz[:, 2:]).astype(dtype)[..., None]
-    length, count = len(all_dets), t.shape[1]
-    step = min(points.shape[1], max(4, _CACHED_ENTRIES // (len(points) * count)))
-    buffers = _aligned((4, len(points) * step * count), dtype)
+    corners = points[np.vstack([strips.vertices, strips.dropped])].astype(dtype)
+    all_dets = dets.astype(dtype)[..., None]
+    (length, strip_count), count = dets.shape, t.shape[1]
+    step = min(strip_count, max(4, _ENTRIES // ((length + 2) * count)))
+    buffers = _aligned((4, (length + 2) * step * count), dtype)
     total = np.zeros(sampling.shape)
-    for start in range(0, points.shape[1], step):
-        det = all_dets[:, start : start + step]
-        shape = len(points), det.shape[1], count
+    for start in range(0, strip_count, step):
+        det, own = all_dets[:, start : start + step], corners[:, start : start + step]
+        shape = length + 2, det.shape[1], count
         s, u, before, spare = buffers[:, : prod(shape)].reshape(4, *shape)
-        np.matmul(points[:, start : start + step].astype(dtype), t, out=s)
+        np.matmul(own[: length + 2], t, out=s)
         u[:] = 0
-        newton = u[2:]
+        newton, dropped = u[2:], own[length + 2 :]
         newton[0] = det[-1]
         for i in reversed(range(length - 1)):
             terms = length - 1 - i
-            np.subtract(s[i + 3 :], s[i + 1], out=spare[:terms])
+            gaps = own[i + 3 : length + 2] - dropped[i]
+            np.matmul(gaps.reshape(-1, 3), t, out=spare[:terms].reshape(-1, count))
             spare[:terms] *= newton[:terms]
             newton[1 : terms + 1] += spare[:terms]
             newton[0] += det[i]

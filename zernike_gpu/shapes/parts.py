@@ -44,7 +44,11 @@ def _body_of_each_face(edge: HostArray, direction: HostArray) -> HostArray:
     face, edges = np.arange(len(edge)) // 3, int(edge.max()) + 1
 
     def components(joins: HostArray) -> HostArray:
-        return connected(edges + len(edge) // 3, edges + face[joins], edge[joins])[edges:]
+        own, shared = face[joins], edge[joins]
+        hubs = np.empty(edges, int)
+        hubs[shared] = own  # Any one of an edge's faces will do.
+        spokes = own != hubs[shared]
+        return connected(len(edge) // 3, own[spokes], hubs[shared[spokes]])
 
     joins = np.bincount(edge)[edge] == 2
     body, crowded = components(joins), np.flatnonzero(~joins)
@@ -65,16 +69,16 @@ def find_bodies(
     edge, direction = sides or edges_of(faces)[1:]
     of_face = _body_of_each_face(edge, direction)
     _, first, body = np.unique(of_face, return_index=True, return_inverse=True)
-    corners = vertices[faces]
-    local = corners - corners[first[body], :1]
-    volume = np.bincount(body, determinants(*local.transpose(1, 2, 0))) / 6
+    local = vertices.T.take(faces.T, axis=1)  # (xyz, corner, face)
+    local = local - local[:, :1, first].take(body, axis=2)
+    volume = np.bincount(body, determinants(*local.swapaxes(0, 1))) / 6
     extent = np.zeros(len(first))
-    np.maximum.at(extent, body, abs(local[:, 0]).max(1))
+    np.maximum.at(extent, body, abs(local[:, 0]).max(0))
     volume[abs(volume) <= 1e-12 * extent**3] = 0
     if len(first) == 1:
         return volume, np.zeros(1)
     probes = probe_faces(body)
-    return volume, np.median(cast_rays(corners, probes, body)[0], axis=1)
+    return volume, np.median(cast_rays(vertices[faces], probes, body)[0], axis=1)
 
 
 def probe_faces(group: HostArray) -> HostArray:

@@ -62,12 +62,13 @@ def merged(vertices: HostArray, faces: HostArray) -> tuple[HostArray, HostArray]
     """The mesh with equal vertices merged, after checking that every face can be read."""
     if not len(faces):
         raise ShapeError("the mesh is empty: it has no faces")
-    if (outside := ((faces < 0) | (faces >= len(vertices))).any(1)).any():
+    if (outside := (faces < 0) | (faces >= len(vertices))).any():
         raise ShapeError(
-            f"face {outside.argmax()} has a vertex index out of range; with {len(vertices)} "
+            f"face {outside.argmax() // 3} has a vertex index out of range; with {len(vertices)} "
             f"vertices, indices run from 0 to {len(vertices) - 1}"
         )
-    if (broken := ~np.isfinite(abs(vertices).max(1))[faces]).any():
+    x, y, z = np.isfinite(vertices.T)
+    if (broken := ~(x & y & z)[faces]).any():
         raise ShapeError(f"vertex {faces[broken][0]} is NaN or infinite; repair or remake the mesh")
     original, faces = merge_vertices(vertices, faces)
     return vertices[original], faces
