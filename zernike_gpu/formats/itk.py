@@ -87,8 +87,16 @@ def parse_itk(path: Path, content: bytes) -> HostArray:
         if not parts:
             raise TruncatedError("it holds no parameters")
         transform = SimpleITK.CompositeTransform([_built(path, part) for part in parts])
+    return _moving_to_fixed(transform)
 
-    # ITK's transforms take the fixed image's points to the moving one's, in LPS.
+
+def parse_itk_list(path: Path, text: str) -> list[HostArray]:
+    """As `parse_itk`, for each of the transforms in `text`, which are not composed."""
+    return [_moving_to_fixed(_built(path, part)) for part in _from_text(text)]
+
+
+def _moving_to_fixed(transform: Any) -> HostArray:
+    """ITK's transforms take the fixed image's points to the moving one's, in LPS."""
     origin, *ends = (np.array(transform.TransformPoint(p)) for p in np.eye(4, 3, -1).tolist())
     fixed_to_moving = checked_affine(from_matvec((np.array(ends) - origin).T, origin))
     matrix: HostArray = _LPS @ np.linalg.inv(fixed_to_moving) @ _LPS

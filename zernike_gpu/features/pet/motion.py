@@ -1,41 +1,24 @@
 """Motion between a PET's frames: as PETPrep has recorded it, or as registration finds it."""
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-from nibabel.affines import from_matvec
 
 from zernike_gpu.errors import FileError
-from zernike_gpu.formats.files import MalformedError, naming, read_text
-from zernike_gpu.formats.parsing import numbers_in
+from zernike_gpu.formats.files import naming, read_text
+from zernike_gpu.formats.itk import parse_itk_list
 from zernike_gpu.kernels.device import HostArray
-from zernike_gpu.shapes.mask import checked_affine
 
 from .images import Image
 from .registration import move_onto, resampled
 
-_KIND = "a list of ITK affine transforms"
-_PARAMETERS = re.compile(r"^Parameters:(.*)\s+FixedParameters:(.*)", re.MULTILINE)
-_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
-
 
 def read_motion(path: Path, count: int) -> list[HostArray]:
-    """The move that puts each of `count` frames on the reference, from PETPrep's file at `path`.
-
-    The file has an affine transform for every frame. As is ITK's rule, each takes the reference's
-    points to the frame's, in LPS, and turns about its fixed parameters.
-    """
-    moves = []
-    with naming(path, _KIND), np.errstate(all="ignore"):  # A file may hold any numbers.
-        for lines in _PARAMETERS.findall(read_text(path)):
-            parameters, centre = (numbers_in(line.split(), float) for line in lines)
-            if (len(parameters), len(centre)) != (12, 3):
-                raise MalformedError("a transform in it does not have 12 parameters and a centre")
-            linear, shift = parameters[:9].reshape(3, 3), parameters[9:]
-            pull = checked_affine(from_matvec(linear, shift + centre - linear @ centre))
-            moves.append(_LPS @ np.linalg.inv(pull) @ _LPS)
+    """The move that puts each of `count` frames on the reference, from PETPrep's file at `path`."""
+    # A file may hold any numbers.
+    with naming(path, "a list of ITK transforms"), np.errstate(all="ignore"):
+        moves = parse_itk_list(path, read_text(path))
     if len(moves) != count:
         raise FileError(
             f"{path}: it has {len(moves)} motion transforms, and the image has {count} frames; "
