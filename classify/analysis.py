@@ -13,6 +13,7 @@ from zernike_gpu.core.study import Study
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.surfaces import SURFACE
 from zernike_gpu.kernels.device import Device
+from zernike_gpu.kernels.selection import select_device
 
 from . import methods
 from .answers import answer_of_models, headline_set
@@ -40,6 +41,8 @@ logger = logging.getLogger("zernike_gpu")
 _PATTERNS = "patterns"
 _STILL_CONFOUNDED = 0.1
 """Over chance. If the confounds alone do so well once matched, the matching has failed."""
+_PERMUTATIONS_PER_FIT = 20  # So many take as long as the result, whose preparation they share.
+_SECONDS_PER_PAPER = 0.15  # For one set of a small cohort.
 
 
 @dataclass
@@ -48,7 +51,8 @@ class Analysis:
     learners: list[Learner]
     specs: list[str]
     with_papers: bool
-    device: Device
+    request: str | Device
+    cores: int
     progress: Callable[[float, float], None]
     models: list[dict[str, Any]] = field(default_factory=list)
     sizes: dict[tuple[str, str], dict[str, int]] = field(default_factory=dict)
@@ -83,6 +87,19 @@ class Analysis:
             for target in cohort.targets
             for each in sets
         )
+        self.device = select_device(self.request, self._core_seconds() / self.cores)
+
+    def _core_seconds(self) -> float:
+        """About how long one CPU core would take."""
+        targets, seconds = self.cohort.targets, 0.0
+        people = sum(len(target.rows) for target in targets)
+        for learner, sets in self.sets.items():
+            cells = people * sum(len(each.columns) for each in sets)
+            repeats = 1 + (learner.method.permutations or 0) / _PERMUTATIONS_PER_FIT
+            seconds += cells * learner.seconds_per_cell * repeats
+            if learner.paper in self.papers:
+                seconds += len(targets) * len(sets) * _SECONDS_PER_PAPER
+        return seconds
 
     def file_names(self) -> list[str]:
         """Of those that `files` may give."""

@@ -98,7 +98,7 @@ class Cohort:
     """One row for each person, who has the target and every covariate."""
 
     def __init__(
-        self, options: CohortOptions, device: Device = CPU, is_measurement: bool | None = None
+        self, options: CohortOptions, device: str | Device = CPU, is_measurement: bool | None = None
     ) -> None:
         """Unless `is_measurement` says, the target's values show whether it is one."""
         self.options = options
@@ -156,7 +156,7 @@ class Cohort:
         reserved |= {each.column for each in self.adjusted}
         self.features = Features(people, {name for name in reserved if name})
 
-    def _choose_people(self, device: Device) -> None:
+    def _choose_people(self, device: str | Device) -> None:
         people, options = self.people, self.options
         has_target = np.array(
             [cell is not None for cell in people.categories(options.target)], bool

@@ -26,6 +26,7 @@ VOLUME_ADJUSTED = "volume_adjusted_"
 _OF_TESTS = ("difference_mm", "t", "p_fwe")
 TEST_MAPS = (*_OF_TESTS, *(VOLUME_ADJUSTED + name for name in _OF_TESTS))
 PATTERN = "pattern_mm"
+_SECONDS_PER_PRODUCT = 2e-10
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,12 @@ class Maps:
     @property
     def are_rates(self) -> bool:
         return has_surface_rates(self.cohort.people.columns.values())
+
+    def core_seconds(self, permutations: int) -> float:
+        """About how long one CPU core takes over every target's tests."""
+        people = sum(len(target.rows) for target in self.cohort.targets)
+        vertices = sum(len(template.vertices) for template in self.templates.values())
+        return _SECONDS_PER_PRODUCT * people * vertices * permutations
 
     def _places(self) -> pd.DataFrame:
         """A row for each vertex of each region."""

@@ -11,7 +11,8 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
 from zernike_gpu.core.rates import is_rate
-from zernike_gpu.kernels.device import Device, HostArray
+from zernike_gpu.kernels.device import CPU, Device, HostArray
+from zernike_gpu.kernels.selection import select_device
 
 from .people import People
 
@@ -24,14 +25,16 @@ _SAMPLE = 1000  # Scans from which usual distances are taken.
 _CROWD = 30  # So many of the sample are no single person's. In a small cohort, a quarter are not.
 _FARTHEST_IN_CROWD = 0.5  # Of the distance within which a scan has a crowd.
 _CELLS_AT_ONCE = 1 << 22
+_WORTH_A_GPU = 10_000  # Scans.
 
 
-def leave_out_rescans(people: People, device: Device) -> None:
+def leave_out_rescans(people: People, device: str | Device) -> None:
     """Keep the earliest row in the table of each person, and list the others."""
     values = _descriptors(people)
     complete = np.flatnonzero(~np.isnan(values).any(1))
     in_table_order = complete[np.lexsort(people.sources[::-1, complete])]
-    first_of = first_scans(values[in_table_order], device)
+    chosen = select_device(device) if len(complete) > _WORTH_A_GPU else CPU
+    first_of = first_scans(values[in_table_order], chosen)
     repeats = set()
     for row, first in zip(in_table_order, in_table_order[first_of]):
         if row != first:

@@ -110,17 +110,18 @@ def run_stats(
     Method(permutations=permutations, seed=seed)
     if permutations < _FEWEST_PERMUTATIONS:
         raise SettingsError(f"permutations is {permutations}; use {_FEWEST_PERMUTATIONS} or more")
-    if isinstance(device, str):
-        check_request(device)
+    check_request(device)
     folder = None if output is None else StudyFolder(Path(output), "stats", options.files)
     if folder:
         folder.check()
-    with as_wrong_call(), using_cores(cores_for(jobs)):
+    cores = cores_for(jobs)
+    with as_wrong_call(), using_cores(cores):
         maps = Maps.of(Cohort(options))
         if folder:
             folder.check(maps.file_names(_SURFACES, TEST_MAPS))
-        # Only the maps gain by a GPU, which takes seconds to open.
-        chosen = select_device(device) if maps.regions else CPU
+        chosen = CPU  # Only the maps gain by a GPU.
+        if maps.regions:
+            chosen = select_device(device, maps.core_seconds(permutations) / cores)
         study = _run(maps, listed(feature_sets), listed(logistic), permutations, seed, chosen)
     if folder:
         tests = study.tables.get("surface_tests")

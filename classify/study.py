@@ -11,7 +11,7 @@ from zernike_gpu.errors import SettingsError
 from zernike_gpu.formats.feature_table import TableSource
 from zernike_gpu.formats.files import AnyPath
 from zernike_gpu.kernels.device import Device
-from zernike_gpu.kernels.selection import select_device
+from zernike_gpu.kernels.selection import check_request
 from zernike_gpu.kernels.threads import using_cores
 
 from .analysis import Analysis
@@ -131,17 +131,19 @@ def run_study(
     folder = None if output is None else StudyFolder(Path(output), "classify", options.files)
     if folder:
         folder.check()
-    chosen = select_device(device)
-    with using_cores(cores_for(jobs)):
+    check_request(device)
+    cores = cores_for(jobs)
+    with using_cores(cores):
         with as_wrong_call():
-            cohort = Cohort(options, chosen)
+            cohort = Cohort(options, device)
             further = cohort.tables()
             analysis = Analysis(
                 cohort,
                 learners,
                 specs=listed(feature_sets),
                 with_papers=paper,
-                device=chosen,
+                request=device,
+                cores=cores,
                 progress=progress,
             )
         if folder:

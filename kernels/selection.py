@@ -4,11 +4,14 @@ import ctypes
 import logging
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import packages_distributions
 from importlib.util import find_spec
+from math import inf
 from pathlib import Path
+from typing import TypeAlias
 
 from zernike_gpu.errors import DeviceError, SettingsError
 
@@ -20,6 +23,12 @@ _PCI_DEVICES = Path("/sys/bus/pci/devices")
 _NVIDIA = "0x10de"
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # In the driver's CUdevice_attribute.
 _TURING = (7, 5)  # The oldest compute capability that CUDA 13 compiles for.
+
+SECONDS_TO_OPEN = 1.2
+"""What importing CuPy and starting a card add to a command, as measured with an H100."""
+Seconds: TypeAlias = float | Callable[[], float]
+
+_spent_on_cpu = 0.0  # Seconds of small jobs, so that a loop of them opens the GPU in the end.
 
 
 @dataclass(frozen=True)
@@ -130,18 +139,35 @@ def gpu_obstacle() -> Obstacle | None:
     return None
 
 
-def check_request(request: str) -> None:
-    if request not in ("auto", "cuda", "cpu"):
+def check_request(request: str | Device) -> None:
+    if not isinstance(request, Device) and request not in ("auto", "cuda", "cpu"):
         raise SettingsError(f"device is {request!r}; use 'auto', 'cuda' or 'cpu'")
 
 
-def select_device(request: str | Device = "auto") -> Device:
+def sized_request(request: str, cpu_seconds: Seconds) -> str:
+    """The request, or "cpu" if it is "auto" and the job would not repay opening the GPU."""
+    global _spent_on_cpu
+    has_been_opened = gpu_obstacle.cache_info().currsize > 0
+    if request != "auto" or has_been_opened or not gpu_may_be_usable():
+        return request
+    total = _spent_on_cpu + (cpu_seconds() if callable(cpu_seconds) else cpu_seconds)
+    if total >= SECONDS_TO_OPEN:
+        return request
+    _spent_on_cpu = total
+    logger.info("device: %s, since so little work would not repay opening the GPU", CPU)
+    return "cpu"
+
+
+def select_device(request: str | Device = "auto", cpu_seconds: Seconds = inf) -> Device:
     """The device on which to compute. Every `device` argument takes the result.
 
     Args:
         request: "cpu" is NumPy, and never imports CuPy. "cuda" is CuPy's current card. "auto" is
             that card if it runs a kernel, and otherwise the CPU; it logs its choice, and warns
             when it passes over a GPU that is present but unusable. A device is returned as it is.
+        cpu_seconds: About how long the job would take on the CPU, or a function that says so and
+            is called only if that matters. Until a process has opened the GPU, "auto" takes the
+            CPU for jobs that add up to less than the 1.2 s that opening it takes.
 
     Returns:
         A device, whose `kind` is "cpu" or "cuda" and whose `name` describes it.
@@ -158,9 +184,9 @@ def select_device(request: str | Device = "auto") -> Device:
     """
     if isinstance(request, Device):
         return request
-    if request == "cpu":
-        return CPU
     check_request(request)
+    if sized_request(request, cpu_seconds) == "cpu":
+        return CPU
     obstacle = gpu_obstacle()
     if obstacle and request == "cuda":
         raise DeviceError(f"device 'cuda' is not usable: {obstacle.reason}. Or use device 'cpu'.")

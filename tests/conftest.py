@@ -43,6 +43,7 @@ def cupy(gpu, monkeypatch):
         monkeypatch.setattr(selection, "find_spec", lambda name: gpu.xp)
         monkeypatch.setattr(selection, "_current_gpu", lambda: gpu)
         selection.gpu_obstacle.cache_clear()
+        selection.select_device("cuda")  # Once it is open, it is taken for small jobs too.
     yield gpu.xp
     selection.gpu_obstacle.cache_clear()
 

@@ -56,6 +56,8 @@ class Learner(ABC):
     """Whether it takes a pair's total volume and asymmetry, rather than each side's volume."""
     sees_variances: ClassVar[bool] = False
     """Whether it can tell apart groups that differ only in how noisy they are."""
+    seconds_per_cell: ClassVar[float] = 1e-4
+    """About what one CPU core takes over the folds, for each person and feature."""
 
     def __init__(self, method: Method) -> None:
         self.method = method

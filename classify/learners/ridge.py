@@ -37,6 +37,7 @@ class Ridge(Learner):
     threshold = 0.0
     regresses = True
     is_calibrated = True
+    seconds_per_cell = 1e-5
 
     def fit(self, designs: Designs, orders: HostArray) -> dict[FeatureSet, Fit]:
         target = designs.problem.target.values[np.argsort(orders, axis=1)]

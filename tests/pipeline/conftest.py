@@ -1,7 +1,7 @@
 import pytest
 
 from zernike_gpu.features.registry import FAMILIES
-from zernike_gpu.pipeline import measuring
+from zernike_gpu.pipeline import running
 
 from . import toy
 
@@ -14,11 +14,11 @@ def with_toy(monkeypatch):
 @pytest.fixture
 def computed(monkeypatch):
     """Each (subject, family) that this process measures. It does so for a few small scans."""
-    seen, read_scans = [], measuring.read_scans
+    seen, read_scans = [], running.read_scans
 
     def spy(tasks, recipe):
         seen.extend((task.scan.subject, family) for task in tasks for family in task.files)
         return read_scans(tasks, recipe)
 
-    monkeypatch.setattr(measuring, "read_scans", spy)
+    monkeypatch.setattr(running, "read_scans", spy)
     return seen

@@ -186,7 +186,7 @@ def test_the_gpu_pipeline_gives_the_same_table(tmp_path, gpu, monkeypatch):
         expected = extract(folder, order=7, jobs=2)
     monkeypatch.setattr(pipeline, "gpu_may_be_usable", lambda: True)
     for device in (gpu, pipeline.CPU):  # The second is a GPU that turns out not to work.
-        monkeypatch.setattr(pipeline, "select_device", lambda request, device=device: device)
+        monkeypatch.setattr(pipeline, "select_device", lambda *request, device=device: device)
         with pytest.warns(UserWarning, match="1 scans could not"):
             table = extract(folder, order=7, jobs=2, device="auto")
         pd.testing.assert_frame_equal(table, expected, rtol=1e-10)

@@ -116,6 +116,10 @@ class Family(ABC, Generic[Files, Reading]):
     def read(self, scan: Scan, files: Files, segmentation: Segmentation) -> Reading:
         """In a reader process, which has no GPU: something small for `measure`."""
 
+    def cpu_seconds(self, reading: Reading) -> float:
+        """If it `uses_device`: about how long one CPU core would take to measure a `reading`."""
+        return 0.0
+
     def warm_up(self, device: Device) -> None:
         """Load what `measure` will need on a GPU, while the readers start."""
 

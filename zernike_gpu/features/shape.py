@@ -11,11 +11,13 @@ from zernike_gpu.core.regions import RegionError, pairs_by_last_side
 from zernike_gpu.core.scan import Scan
 from zernike_gpu.errors import ShapeError
 from zernike_gpu.kernels.device import Device, HostArray
+from zernike_gpu.moments.cost import cpu_seconds
 from zernike_gpu.moments.engine import compute
 from zernike_gpu.moments.projections import degree_pairs, to_descriptors
 from zernike_gpu.moments.settings import Settings
 from zernike_gpu.shapes.limits import check_surface, may_be_too_large
 from zernike_gpu.shapes.mask import Mask
+from zernike_gpu.shapes.mesh import Mesh
 
 from .family import Columns, Family, Rows, Values
 from .options import ShapeOptions
@@ -30,6 +32,9 @@ class Solids(NamedTuple):
 
     regions: list[RegionShape]
     faults: list[str]  # of the regions that were refused
+
+    def shapes(self) -> list[Mask | Mesh]:
+        return [shape for region in self.regions if (shape := region.unpack())]
 
 
 def solids_in(segmentation: Segmentation) -> Solids:
@@ -65,6 +70,9 @@ class Shape(Family[None, Solids]):
         if self._asked.mode == "voxel" and segmentation.is_mesh:
             raise RegionError("it is a mesh, and voxel mode needs a label map")
         return solids_in(segmentation)
+
+    def cpu_seconds(self, reading: Solids) -> float:
+        return cpu_seconds(reading.shapes(), self._measured)
 
     def warm_up(self, device: Device) -> None:
         settings = replace(self._measured, scale="gyration")

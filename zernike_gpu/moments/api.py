@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 from zernike_gpu.errors import ShapeError
@@ -14,6 +15,7 @@ from zernike_gpu.shapes.mask import Mask
 from zernike_gpu.shapes.mesh import Mesh, MeshBatch
 
 from . import projections
+from .cost import cpu_seconds
 from .engine import compute
 from .settings import Basis, Mode, Precision, Scale, Settings
 
@@ -175,11 +177,12 @@ def _run(
         raise ShapeError(
             f"expected a Mask, a Mesh, a nibabel image or a sequence of them, not {given!r}"
         )
+    chosen = select_device(device, partial(cpu_seconds, given, settings))
     # A list of shapes stays a list, so that room for its results is made at once.
     is_list_of_shapes = isinstance(given, list | tuple) and all(
         isinstance(each, Mask | Mesh) for each in given
     )
     if not (is_list_of_shapes or isinstance(given, MeshBatch)):
         given = map(as_shape, given)
-    results = compute(given, settings, projection, select_device(device))
+    results = compute(given, settings, projection, chosen)
     return results.values, results.centre, results.radius

@@ -14,6 +14,7 @@ from zernike_gpu.shapes.grid import Grid
 from zernike_gpu.shapes.mask import Mask
 from zernike_gpu.shapes.mesh import Mesh
 
+from . import cost
 from .api import zernike_moments
 from .series import Series
 from .settings import HIGHEST_ORDER, Settings
@@ -23,6 +24,9 @@ LEVEL = 0.5
 LOBE_LEVEL = 1.5
 """In root mean squares of a component."""
 _NOISE = 1e-9  # Of Θ_00. A smaller descriptor may be rounding alone.
+_SECONDS_PER_FIELD = 0.1  # On the grid around a hippocampus, at order 20.
+_FACES_OF_A_HIPPOCAMPUS = 4700
+_GRID_OF_A_MESH = 3.0  # Times that grid.
 
 
 def checked_component(component: object) -> tuple[int, int]:
@@ -35,6 +39,16 @@ def checked_component(component: object) -> tuple[int, int]:
         f"component is {component!r}; give n and l, such as 19,9, with n up to {HIGHEST_ORDER}, "
         "l from 0 to n, and n - l even"
     )
+
+
+def cpu_seconds(shape: Mask | Mesh, settings: Settings, component: tuple[int, int] | None) -> float:
+    """About how long one CPU core takes over a reconstruction's moments and its field."""
+    order = component[0] if component else settings.order
+    grid = _GRID_OF_A_MESH
+    if isinstance(shape, Mask):  # It keeps its own voxels, so its grid grows with it.
+        grid = (cost.faces_of(shape) / _FACES_OF_A_HIPPOCAMPUS) ** 1.5
+    field: float = _SECONDS_PER_FIELD * grid * ((order + 1) / 21) ** 2
+    return cost.cpu_seconds([shape], Settings(order)) + field
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,6 +11,7 @@ from typing import Any
 from zernike_gpu import __version__
 from zernike_gpu.core.cores import usable_cores
 from zernike_gpu.errors import SettingsError
+from zernike_gpu.kernels.selection import select_device
 
 from .recipe import Recipe
 from .records import Entry, Failure, Task
@@ -83,6 +84,7 @@ def _run_part(
 ) -> list[Entry | Failure]:
     """On a node, where `sharing` Dask workers share the cores."""
     workers = lasting_workers(jobs or max(1, usable_cores() // sharing))
+    device = select_device(device).kind  # A small part says nothing of the whole job's size.
     outcomes = {
         task.row: outcome
         for finished in run_here(tasks, recipe, device, workers)

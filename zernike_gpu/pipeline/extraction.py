@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zernike_gpu import __version__
-from zernike_gpu.core.cores import usable_cores
+from zernike_gpu.core.cores import cores_for
 from zernike_gpu.core.regions import ALL, RegionError
-from zernike_gpu.errors import FileError, SettingsError
+from zernike_gpu.errors import FileError
 from zernike_gpu.features.family import Survey
 from zernike_gpu.features.segmentation import read_segmentation
 from zernike_gpu.formats.sidecar import TABLE_FORMAT, Sidecar, Source, grouped
@@ -45,8 +45,8 @@ class Resources:
 
     def __post_init__(self) -> None:
         check_request(self.device)
-        if self.jobs is not None and self.jobs < 1:
-            raise SettingsError(f"jobs is {self.jobs}; use 1 or more")
+        if self.jobs is not None:
+            cores_for(self.jobs)
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def run_extraction(
         return Extraction(sidecar, failures, reused)
 
     with open_journal(outputs.cache if outputs else None) as journal:
-        with WorkersOnDemand(resources.jobs or usable_cores()) as workers:
+        with WorkersOnDemand(cores_for(resources.jobs)) as workers:
             survey = Survey(cohort.scans, recipe.region_options, output, workers.map)
             for family in recipe.families.values():
                 family.prepare(survey)

@@ -1,7 +1,8 @@
 """From scans to their entries, in two steps: one for reader processes, and one for the device."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import inf
 from typing import Any
 
 from zernike_gpu.errors import FileError, ShapeError, ZernikeError
@@ -40,6 +41,23 @@ def read_and_finish(
     tasks: Iterable[Task], recipe: Recipe, device: Device = CPU
 ) -> list[Entry | Failure]:
     return finish_scans(read_scans(tasks, recipe), recipe, device)
+
+
+def seconds_to_finish(scans: Iterable[Unfinished | Failure], recipe: Recipe) -> float:
+    """About how long `finish_scans` would take on one CPU core."""
+    return sum(
+        recipe.families[name].cpu_seconds(reading)
+        for scan in scans
+        if isinstance(scan, Unfinished)
+        for name, reading in scan.readings.items()
+    )
+
+
+def seconds_per_scan(task: Task, recipe: Recipe) -> float:
+    """What a GPU would spare a core, by this scan. It is infinite if the scan cannot be read."""
+    files = {name: own for name, own in task.files.items() if recipe.families[name].uses_device}
+    scan = _read(replace(task, files=files), recipe)
+    return inf if isinstance(scan, Failure) else seconds_to_finish([scan], recipe)
 
 
 def _read(task: Task, recipe: Recipe) -> Unfinished | Failure:

@@ -5,15 +5,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from itertools import chain, islice
+from math import inf
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from zernike_gpu.core.cores import usable_cores
 from zernike_gpu.kernels.device import CPU, one_blas_thread
-from zernike_gpu.kernels.selection import gpu_may_be_usable, select_device
+from zernike_gpu.kernels.selection import gpu_may_be_usable, select_device, sized_request
 
 from .inputs import encode_files
-from .measuring import finish_scans, read_and_finish, read_scans
+from .measuring import (
+    finish_scans,
+    read_and_finish,
+    read_scans,
+    seconds_per_scan,
+    seconds_to_finish,
+)
 from .recipe import Recipe
 from .records import Entry, Failure, Task
 from .workers import WorkerDied, Workers
@@ -59,10 +66,13 @@ def run_here(
     """Workers read. On a CPU they also measure; a GPU is fed from this process."""
     if workers is None:
         with one_blas_thread():
-            outcomes = read_and_finish(tasks, recipe, select_device(request))
+            scans = read_scans(tasks, recipe)
+            device = select_device(request, lambda: seconds_to_finish(scans, recipe))
+            outcomes = finish_scans(scans, recipe, device)
         yield list(zip(tasks, outcomes))
         return
 
+    request = sized_request(request, lambda: _cpu_seconds(tasks, recipe, workers))
     parts = _parts(tasks, min(_MOST_SCANS_PER_PART, len(tasks) // (8 * workers.count) + 1))
     window = _PARTS_AHEAD * workers.count
     # Read while the GPU starts, and take back whatever has not begun by then.
@@ -91,6 +101,15 @@ def run_here(
         if device is not CPU:
             results = finish_scans(results, recipe, device)
         yield list(zip(done, results))
+
+
+def _cpu_seconds(tasks: Sequence[Task], recipe: Recipe, workers: Workers) -> float:
+    """How long the `workers` would take over what a GPU can do, if the scans are like the first."""
+    try:
+        each: float = workers.submit(seconds_per_scan, tasks[0], recipe).result()
+    except WorkerDied:  # It is listed when it is measured.
+        return inf
+    return each * len(tasks) / workers.count
 
 
 def _parts(tasks: Sequence[Task], most: int) -> Iterator[list[Task]]:

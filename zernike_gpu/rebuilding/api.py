@@ -13,7 +13,7 @@ from zernike_gpu.formats.volumes import files_of
 from zernike_gpu.kernels.device import Device
 from zernike_gpu.kernels.selection import select_device
 from zernike_gpu.moments.api import OneShape
-from zernike_gpu.moments.reconstruction import Reconstruction, checked_component
+from zernike_gpu.moments.reconstruction import Reconstruction, checked_component, cpu_seconds
 from zernike_gpu.moments.settings import Scale, Settings
 from zernike_gpu.pipeline.loading import read_one_scan
 from zernike_gpu.shapes.grid import Grid
@@ -94,7 +94,8 @@ def reconstruct(
     try:
         if found.files and isinstance(found.shape, Mask):
             check_surface(found.shape)
-        rebuilt = Reconstruction.of(found.shape, settings, component, select_device(device))
+        chosen = select_device(device, lambda: cpu_seconds(found.shape, settings, component))
+        rebuilt = Reconstruction.of(found.shape, settings, component, chosen)
         contents = {
             path.parent.resolve() / path.name: encode(rebuilt, kind, found.grid or rebuilt.grid)
             for path, kind in formats.items()

@@ -14,7 +14,7 @@ from zernike_gpu.shapes.mask import Mask
 from zernike_gpu.shapes.mesh import Mesh
 
 from .averaging import MOST_SHAPES, build_template
-from .distances import Alignment, measure_distances
+from .distances import Alignment, cpu_seconds, measure_distances
 
 
 def align(
@@ -52,4 +52,5 @@ def align(
         if template is None:
             drawn = np.random.default_rng(0).permutation(len(given))[:MOST_SHAPES]
             template = build_template([given[i] for i in drawn], [are_masks[i] for i in drawn])
-        return measure_distances(template, given, are_masks, select_device(device))
+        chosen = select_device(device, lambda: cpu_seconds(given))
+        return measure_distances(template, given, are_masks, chosen)

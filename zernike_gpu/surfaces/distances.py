@@ -9,6 +9,7 @@ import numpy as np
 from zernike_gpu.core.template import Template
 from zernike_gpu.kernels.device import Device, HostArray
 from zernike_gpu.kernels.nearest import signed_distances
+from zernike_gpu.moments.cost import faces_of
 from zernike_gpu.shapes.mask import Mask
 from zernike_gpu.shapes.mesh import Mesh
 
@@ -17,6 +18,7 @@ from .solids import solids_of
 
 _MOST_RESIDUAL = 3.0  # Times the template's usual one.
 _ALWAYS_FITS = 0.12  # Of the template's radius: for cohorts that are very alike.
+_SECONDS_PER_SHAPE, _SECONDS_PER_FACE = 4e-3, 2e-6
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,11 @@ def planes_of(template: Template, device: Device) -> Planes:
 
 def most_residual(usual: float, planes: Planes) -> float:
     return max(_MOST_RESIDUAL * usual, _ALWAYS_FITS * planes.radius)
+
+
+def cpu_seconds(shapes: Sequence[Mask | Mesh]) -> float:
+    """About how long `measure_distances` takes on one CPU core."""
+    return sum(_SECONDS_PER_SHAPE + _SECONDS_PER_FACE * faces_of(shape) for shape in shapes)
 
 
 def measure_distances(

@@ -15,7 +15,7 @@ from zernike_gpu.features.segmentation import RegionShape, Segmentation
 from zernike_gpu.features.shape import Solids, solids_in
 from zernike_gpu.formats.surfaces import ROW, SURFACE, Surfaces
 from zernike_gpu.kernels.device import Device, HostArray
-from zernike_gpu.surfaces.distances import measure_distances
+from zernike_gpu.surfaces.distances import cpu_seconds, measure_distances
 
 from .options import SurfaceOptions
 from .templates import Templates, templates_for
@@ -45,6 +45,9 @@ class Surface(Family[None, Reading]):
 
     def read(self, scan: Scan, files: None, segmentation: Segmentation) -> Reading:
         return Reading(solids_in(segmentation), segmentation.oriented)
+
+    def cpu_seconds(self, reading: Reading) -> float:
+        return cpu_seconds(reading.solids.shapes())
 
     def measure(self, readings: Sequence[Reading], device: Device) -> list[Values]:
         measured = [Values(faults=list(reading.solids.faults)) for reading in readings]

@@ -1,9 +1,11 @@
 """From patches to their 119 features."""
 
+from math import inf
+
 import numpy as np
 
 from zernike_gpu.errors import ShapeError
-from zernike_gpu.kernels.device import Array, Device, HostArray
+from zernike_gpu.kernels.device import Array, Device, HostArray, on_host
 from zernike_gpu.kernels.selection import select_device
 from zernike_gpu.shapes.arrays import as_numbers
 
@@ -18,6 +20,8 @@ LARGEST = 1e150  # Its square is still finite.
 _BYTES_PER_PATCH = 1 << 18  # At the peak, which is in the Gabor filters.
 _CPU_CHUNK = 24  # Patches: few enough to stay in cache, and enough to hide Python.
 _GPU_CHUNK = 2048
+SECONDS_PER_PATCH = 8e-5
+"""On one CPU core."""
 
 
 def texture_features(patches: Array, device: str | Device = "auto") -> HostArray:
@@ -35,7 +39,8 @@ def texture_features(patches: Array, device: str | Device = "auto") -> HostArray
     ((1, 119), 255.0)
     """
     patches = _checked(patches)
-    chosen = select_device(device)
+    cpu_seconds = len(patches) * SECONDS_PER_PATCH if on_host(patches) else inf
+    chosen = select_device(device, cpu_seconds)
     fitting = min(_GPU_CHUNK, chosen.batch_bytes() // _BYTES_PER_PATCH)
     size = max(fitting, _CPU_CHUNK)
     values = np.empty((len(patches), len(TEXTURE_FEATURES)))

@@ -19,7 +19,7 @@ from zernike_gpu.kernels.device import Device, HostArray
 from zernike_gpu.layouts.images import find_t1, listed
 from zernike_gpu.shapes.mask import Mask, cropped
 
-from .api import LARGEST, RAW, TEXTURE_FEATURES, texture_features
+from .api import LARGEST, RAW, SECONDS_PER_PATCH, TEXTURE_FEATURES, texture_features
 from .centres import are_listed, centres_of
 from .coronal import Coronal
 from .csf import Csf, measure_csf
@@ -140,6 +140,9 @@ class Texture(Family[TextureFiles | None, Patches]):
             notes.append(f"the raw texture features are empty: {csf}")
             return Patches(regions, None, notes, t1.stored.voxel_size)
         return Patches(regions, csf, notes, t1.stored.voxel_size)
+
+    def cpu_seconds(self, reading: Patches) -> float:
+        return len(reading.regions) * SLICES * SECONDS_PER_PATCH
 
     def measure(self, readings: Sequence[Patches], device: Device) -> list[Values]:
         patches = [own for reading in readings for own in reading.regions.values()]
