@@ -9,13 +9,14 @@ import typer
 import zernike_gpu as zg
 from zernike_gpu.core.cores import usable_cores
 
-from . import cohort, engine, large_tables, solvers, studies
+from . import cohort, engine, families, large_tables, solvers, studies
 from .inputs import Inputs
 from .report import HEADER
 
 SECTIONS = {
     "engine": engine.rows,
     "cohort": cohort.rows,
+    "families": families.rows,
     "solvers": solvers.rows,
     "studies": studies.rows,
     "tables": large_tables.rows,

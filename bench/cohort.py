@@ -13,7 +13,7 @@ from zernike_gpu.benchmark import disagreement, seconds
 from zernike_gpu.core.scan import Scan
 from zernike_gpu.features.segmentation import RegionOptions, read_segmentation
 
-from . import peers
+from . import feeding, peers
 from .inputs import Inputs
 from .report import Row
 from .timing import Job, command, measure
@@ -116,6 +116,8 @@ def rows(inputs: Inputs, gpu: bool) -> Iterator[Row]:
                 prepare,
                 target if gpu and not python else None,
             )
+
+    yield feeding.main_process(inputs)
 
     small = inputs.small_aseg
     prepare = extracting(inputs, folder([small]), "left_hippocampus", expected_of(small, [17]))

@@ -1,8 +1,7 @@
-"""Surface maps against known truths and against nilearn: `python -m bench.surfaces DATA`."""
+"""Surface maps against known truths: `python -m bench.surfaces DATA`."""
 
 import logging
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -22,8 +21,8 @@ from zernike_gpu.classify.matching import Matching
 from zernike_gpu.classify.targets import Contrast
 from zernike_gpu.classify.vertices import Surface, VertexTests, vertex_tests
 from zernike_gpu.core.template import vertex_normals
-from zernike_gpu.kernels.device import CPU, one_blas_thread
-from zernike_gpu.surfaces.distances import measure_distances, planes_of
+from zernike_gpu.kernels.device import CPU
+from zernike_gpu.surfaces.distances import planes_of
 from zernike_gpu.surfaces.posing import fit_poses
 from zernike_gpu.surfaces.solids import solids_of
 
@@ -132,28 +131,6 @@ def epilepsy(data: Path) -> tuple[float, float]:
     return results.estimate["auc"], small.mean()
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    work()
-    start = time.process_time()
-    work()
-    return time.process_time() - start
-
-
-def speeds(data: Path) -> None:
-    from nilearn.mass_univariate import permuted_ols
-
-    files = sorted((data / "msd/labels").glob("*.nii.gz"))[:100]
-    masks = [zg.load(file, regions="h=1+2")["h"] for file in files]
-    rng, template = np.random.default_rng(0), zg.align(masks).template
-    values, group = rng.normal(size=(200, 2500)), np.arange(200) % 2.0
-    with one_blas_thread():
-        seconds = _seconds(lambda: measure_distances(template, masks, [True] * len(masks), CPU))
-        ours = _seconds(lambda: two_groups(values, group, 0, count=9999))
-        theirs = _seconds(lambda: permuted_ols(group[:, None], values, n_perm=9999, verbose=0))
-    print(f"one core: {len(masks) / seconds:.0f} masks/s; the target is 50")
-    print(f"  9,999 permutations: {ours:.2f} s, {theirs / ours:.0f}x nilearn; the target is 10x")
-
-
 def main(data: Annotated[Path, typer.Argument(help="Real data: see docs/development.md.")]) -> None:
     logging.disable(logging.INFO)
     files = sorted((data / "traced").glob("*.nii.gz"))
@@ -176,7 +153,6 @@ def main(data: Annotated[Path, typer.Argument(help="Real data: see docs/developm
     print(
         "epilepsy: AUC {:.3f}; {:.3f} with 40 people to train".format(*epilepsy(data)), flush=True
     )
-    speeds(data)
 
 
 if __name__ == "__main__":

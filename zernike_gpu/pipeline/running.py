@@ -36,6 +36,7 @@ AnyTask = TypeVar("AnyTask", bound=_Numbered)
 
 _MOST_SCANS_PER_PART = 64
 _BYTES_PER_PART = 1 << 20
+_BYTES_PER_PART_FOR_A_GPU = 8 << 20  # Each part costs the one process that feeds it about 1 ms.
 _PARTS_AHEAD = 6  # For each worker: enough to ride out a long batch on the device.
 _HEAD_START = 10  # Times as many parts, for the seconds that a GPU takes to start.
 _WORTH_A_PROCESS = 8  # Scans. Fewer, if small, are done sooner than a process starts.
@@ -73,10 +74,14 @@ def run_here(
         return
 
     request = sized_request(request, lambda: _cpu_seconds(tasks, recipe, workers))
-    parts = _parts(tasks, min(_MOST_SCANS_PER_PART, len(tasks) // (8 * workers.count) + 1))
+    expects_gpu = request != "cpu" and gpu_may_be_usable()
+    parts = _parts(
+        tasks,
+        most_scans=min(_MOST_SCANS_PER_PART, len(tasks) // (8 * workers.count) + 1),
+        most_bytes=_BYTES_PER_PART_FOR_A_GPU if expects_gpu else _BYTES_PER_PART,
+    )
     window = _PARTS_AHEAD * workers.count
     # Read while the GPU starts, and take back whatever has not begun by then.
-    expects_gpu = request != "cpu" and gpu_may_be_usable()
     head_start = _HEAD_START * window if expects_gpu else 0
     early = {workers.submit(read_scans, part, recipe): part for part in islice(parts, head_start)}
     device = select_device(request)
@@ -112,13 +117,13 @@ def _cpu_seconds(tasks: Sequence[Task], recipe: Recipe, workers: Workers) -> flo
     return each * len(tasks) / workers.count
 
 
-def _parts(tasks: Sequence[Task], most: int) -> Iterator[list[Task]]:
+def _parts(tasks: Sequence[Task], most_scans: int, most_bytes: int) -> Iterator[list[Task]]:
     part: list[Task] = []
     size = 0
     for task in tasks:
         part.append(task)
         size += _file_size(task)
-        if len(part) >= most or size >= _BYTES_PER_PART:
+        if len(part) >= most_scans or size >= most_bytes:
             yield part
             part, size = [], 0
     if part:
