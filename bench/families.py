@@ -49,7 +49,7 @@ def _permutations(inputs: Inputs) -> Row:
 
     values, group = inputs.rng.normal(size=(200, 2500)), np.arange(200) % 2.0
     theirs = partial(permuted_ols, group[:, None], values, n_perm=9999, verbose=0)
-    expected = theirs(n_perm=1)["t"][0]
+    expected = theirs(n_perm=2)["t"][0]
 
     def job(count: int) -> Job:
         return Job(

@@ -60,7 +60,7 @@ class Cohorts:
 
     def _write(self, name: str, sizes: dict[str, int], columns: list[str]) -> Path:
         path = self._inputs.scratch / f"{name}{sum(sizes.values())}.csv"
-        effect = 1.5 if sum(sizes.values()) < 50 else 0.5
+        effect = 1.5 if sum(sizes.values()) < 50 else 0.8
         return tables.write(path, sizes, columns, self._inputs.rng, effect)
 
     def multimodal(self, size: int) -> list[Path]:

@@ -2,13 +2,21 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from datetime import date
 from math import isnan
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
-from zernike_gpu.core.ids import VISIT_COLUMNS, guess_identity, identify, person_key, visit_key
+from zernike_gpu.core.ids import (
+    VISIT_COLUMNS,
+    guess_identity,
+    identify,
+    person_key,
+    visit_key,
+    with_guesses,
+)
 from zernike_gpu.core.times import BASELINE, DATES, SCREENING
 from zernike_gpu.errors import FileError, SettingsError
 from zernike_gpu.formats.tables import Table
@@ -22,8 +30,7 @@ SHARED = (DATES, "days")
 _AT_THE_START = (BASELINE, *SCREENING)
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(Struct, frozen=True, gc=False):
     name: str  # its id, as the first table that has it writes it
     person: str  # a key, from its id
     stated: str | None  # a key, from a column `person`
@@ -45,7 +52,7 @@ def rows_of(table: Table, id_column: str) -> list[Row]:
         people = table.categories(found)
 
     names = table.text(id_column)
-    identities = {name: (identify(name), guess_identity(name)) for name in set(names)}
+    identities = {name: (own := identify(name), with_guesses(own)) for name in set(names)}
     rows = []
     for index, (name, session, stated) in enumerate(zip(names, sessions, people)):
         if not name:

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from math import isnan
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from zernike_gpu.core.columns import Column
 from zernike_gpu.core.ids import ID_COLUMNS

@@ -81,7 +81,10 @@ class Inputs:
                 scale=by_feature(stored.scale),
             )
             features = combat.apply(features, sites, covariates)
-        x: HostArray = (features - self.offset - covariates @ by_feature(self.slopes)) * self.factor
+        x: HostArray = features - self.offset
+        if self.slopes:
+            x -= covariates @ by_feature(self.slopes)
+        x *= self.factor
         if self.loadings is not None:
             x = x @ np.reshape(self.loadings, (len(self.features), self.width))
         return x

@@ -47,7 +47,7 @@ class Scored:
             gaps[f"no known {model.sites.name}"] = np.isnan(sites[:, 0])
 
         nothing = np.empty((len(people), 0))
-        features = np.column_stack([nothing, *values])
+        features = np.reshape(values, (len(values), len(people))).T
         with np.errstate(all="ignore"):
             inputs = model.transform(features, np.hstack([nothing, *covariates]), sites)
             scores = classifier.score(inputs)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from msgspec import structs
 
 from zernike_gpu.core.times import AGES, DATES, DAYS_IN, YEAR
 from zernike_gpu.errors import SettingsError
@@ -184,7 +185,7 @@ class Timeline:
             own[~is_first] = -1
         rows = list(self.people.rows)
         for index in np.flatnonzero((sources != self.people.sources).any(0)):
-            rows[index] = replace(rows[index], sources=tuple(sources[:, index].tolist()))
+            rows[index] = structs.replace(rows[index], sources=tuple(sources[:, index].tolist()))
         return self.people.with_rows(rows)
 
 
@@ -195,5 +196,7 @@ def _each_scan_once(people: People) -> list[Row]:
     rows: dict[tuple[int, ...], Row] = {}
     for row in people.rows:
         scan = row.sources[:-1]
-        rows[scan] = replace(row, visit=None, sources=(*scan, -1)) if scan in rows else row
+        if scan in rows:
+            row = structs.replace(row, visit=None, sources=(*scan, -1))
+        rows[scan] = row
     return list(rows.values())

@@ -29,6 +29,7 @@ PERSON_COLUMNS = ("person", "person_id", "patient_id", "patient", "rid")
 _LONGITUDINAL = ".long."  # FreeSurfer's, between a time point's name and its base's.
 _ADNI = re.compile(r"(?:.*\D)?(?P<site>\d{3})_?s_?(?P<number>\d{4,5})(?!\d)(?P<tail>.*)", re.I)
 _OASIS = re.compile(r"oas(?:is)?(?P<study>[1-4])_?(?P<number>\d{4})(?!\d)(?P<tail>.*)", re.I)
+_END_OF_LABEL, _SESSION_START = re.compile("_"), re.compile("_ses-", re.I)
 _SESSION = re.compile(r"_(ses-[^_.]+)", re.I)
 _VISIT = re.compile(
     r"(?:^|[_.-])(?:mr_(?=d))?(d\d+|mr\d+|bl|sc|[mvy]\d+|\d{4}-\d\d-\d\d)(?=$|[_.])", re.I
@@ -121,7 +122,7 @@ def identify(name: str) -> Identity:
         person = f"OAS{found['study']}{separator}{found['number']}"
         return Identity(person, _visit_in(found["tail"]))
     # A BIDS label holds no underscore. Elsewhere, only a session shows where the person's id ends.
-    if end := re.search("_" if is_bids else "_ses-", name, re.I):
+    if end := (_END_OF_LABEL if is_bids else _SESSION_START).search(name):
         return Identity(name[: end.start()], _visit_in(name[end.start() :]))
     return Identity(name)
 
@@ -145,7 +146,11 @@ def guess_identity(name: str) -> Identity:
     >>> guess_identity("1234567_20252_2_0")
     Identity(person='1234567', visit='2')
     """
-    certain = identify(name)
+    return with_guesses(identify(name))
+
+
+def with_guesses(certain: Identity) -> Identity:
+    """From what `identify` gave to what `guess_identity` gives."""
     for pattern in _SUFFIXED:
         if found := pattern.fullmatch(certain.person):
             return Identity(found["person"], certain.visit or found["visit"] or None)
