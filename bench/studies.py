@@ -58,9 +58,8 @@ class Cohorts:
     def __init__(self, inputs: Inputs) -> None:
         self._inputs = inputs
 
-    def _write(self, name: str, sizes: dict[str, int], columns: list[str]) -> Path:
+    def _write(self, name: str, sizes: dict[str, int], columns: list[str], effect=0.5) -> Path:
         path = self._inputs.scratch / f"{name}{sum(sizes.values())}.csv"
-        effect = 1.5 if sum(sizes.values()) < 50 else 0.8
         return tables.write(path, sizes, columns, self._inputs.rng, effect)
 
     def multimodal(self, size: int) -> list[Path]:
@@ -73,7 +72,8 @@ class Cohorts:
         return [self._write(f"of{len(own)}_", own, tables.radiomics_names()) for own in groups]
 
     def two_groups(self, size: int, columns: list[str] = SHAPE_AND_VOLUME) -> list[Path]:
-        return [self._write("two", {"CTR": size // 2, "AD": size - size // 2}, columns)]
+        sizes = {"CTR": size // 2, "AD": size - size // 2}
+        return [self._write("two", sizes, columns, effect=1.2)]
 
     def radiomics(self, size: int) -> list[Path]:
         return self.two_groups(size, tables.radiomics_names())
@@ -89,13 +89,13 @@ class Cohorts:
         return [path]
 
     def with_surfaces(self, size: int) -> list[Path]:
-        """The distances of 40 crops' two parts go round the people, whatever their group."""
+        """The distances of 40 crops' two parts are dealt to the people, whatever their group."""
         (path,) = self.two_groups(size)
         people, path = pd.read_csv(path), path.with_stem(f"surfaces{size}")
         regions = ["left_hippocampus=1", "right_hippocampus=2"]
         crops = zg.extract(self._inputs.crop_files[:40], path, regions=regions, features="surface")
         surfaces = crops.filter(regex=r"surface_(\d|row)").dropna()
-        repeated = surfaces.iloc[np.arange(size) % len(surfaces)].reset_index(drop=True)
+        repeated = surfaces.sample(size, replace=True, random_state=0, ignore_index=True)
         people.join(repeated).to_csv(path, index=False)
         return [path]
 

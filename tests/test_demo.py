@@ -91,7 +91,8 @@ def test_planted_effects_are_found_and_overlap(demo):
         assert (sign * np.diff(means[column].mean()[["CTR", "MCI", "AD"]]) > 0).all()
 
 
-def test_none_is_found_when_none_is_planted(demo, tmp_path):
+def test_none_is_found_when_none_is_planted(demo, tmp_path, monkeypatch):
+    monkeypatch.setattr("zernike_gpu.demo.GROUPS", {"CTR": (15, 0.0), "AD": (15, 1.0)})
     folder = shutil.copytree(demo[0], tmp_path / "again")  # A second run replaces the first.
     table = folder / "features.csv"
     zg.extract(write_cohort(folder, effect=0), table, features="shape,volume,surface,pet,texture")

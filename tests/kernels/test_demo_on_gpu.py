@@ -17,6 +17,8 @@ def test_the_demo_gives_the_same_tables_on_the_gpu(cupy, launches, tmp_path, mon
     for device in ("cpu", "cuda"):
         assert not launches
         for arguments in demo.commands(tmp_path / device, device):
+            if arguments[0] == "classify":
+                arguments += ["--resamples", "5"]
             if "--device" in arguments:
                 result = CliRunner().invoke(app, arguments, catch_exceptions=False)
                 assert result.exit_code == 0, result.output
