@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
+import scipy  # Its modules load when they are used, and `predict` needs none.
 
 from zernike_gpu.core.study import LEVEL
 from zernike_gpu.kernels.device import HostArray
@@ -69,7 +69,7 @@ def calibration_curve(probability: HostArray, truth: HostArray) -> pd.DataFrame:
     edges = np.quantile(probability, np.arange(1, bins) / bins)
     which, rows = np.searchsorted(edges, probability), []
     for members in (which == each for each in np.unique(which)):
-        test = binomtest(int(truth[members].sum()), int(members.sum()))
+        test = scipy.stats.binomtest(int(truth[members].sum()), int(members.sum()))
         low, high = test.proportion_ci(1 - LEVEL, method="wilson")
         rows.append((test.n, probability[members].mean(), test.statistic, low, high))
     return pd.DataFrame(rows, columns=["people", "probability", "observed", "low", "high"])

@@ -1,17 +1,16 @@
 """Standard errors, and 95% confidence intervals."""
 
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import norm
-from statsmodels.stats.proportion import proportion_confint
 
 from zernike_gpu.core.study import LEVEL
 
 from .metrics import Metric
 
 CONFIDENCE = "confidence"
-Z = float(norm.isf(LEVEL / 2))
+Z = NormalDist().inv_cdf(1 - LEVEL / 2)
 _SHARES_OF_PEOPLE = ("accuracy", "balanced_accuracy", "sensitivity", "specificity")
 _WIDER = {"r2": 1.25}  # Its two sums of squares vary together, which hides the models' own spread.
 
@@ -57,6 +56,8 @@ def _in_proportion(value: float, error: float) -> tuple[float, float]:
 
 def _wilson(share: float, error: float, people: int, at_most_people: bool) -> tuple[float, float]:
     """At the size of the sample that would have this standard error."""
+    from statsmodels.stats.proportion import proportion_confint  # `predict` starts without it.
+
     share = float(np.clip(share, 0, 1))
     size = share * (1 - share) / error**2 if error > 1e-12 else people
     if at_most_people:

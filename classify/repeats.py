@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from msgspec.structs import replace
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from zernike_gpu.core.ids import (
     ID_COLUMNS,
@@ -124,8 +123,8 @@ def _components(clues: Sequence[Clues]) -> HostArray:
             if clue is not None:
                 starts.append(first.setdefault(clue, row))
                 ends.append(row)
-    links = coo_array((np.ones(len(starts)), (starts, ends)), shape=(count, count))
-    return np.asarray(connected_components(links, directed=False)[1])
+    links = scipy.sparse.coo_array((np.ones(len(starts)), (starts, ends)), shape=(count, count))
+    return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1])
 
 
 def _visits(rows: list[Row]) -> list[str]:

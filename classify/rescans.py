@@ -8,7 +8,7 @@ It is lowered wherever scans crowd together, as they do if one site's shapes var
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist
+import scipy
 
 from zernike_gpu.core.rates import is_rate
 from zernike_gpu.kernels.device import CPU, Device, HostArray
@@ -76,8 +76,9 @@ def first_scans(descriptors: HostArray, device: Device) -> HostArray:
     sample = z[:: len(z) // _SAMPLE + 1]
     crowd = min(_CROWD, max(len(sample) // 4, _FEWEST_SCANS - 1))
     for later, candidates in _near_earlier_rows(z, _limit(z, sample), device):
-        crowd_distance = np.partition(cdist(z[[later]], sample)[0], crowd)[crowd]
-        distances = cdist(z[[later]], z[candidates])[0]
+        to_sample = scipy.spatial.distance.cdist(z[[later]], sample)[0]
+        crowd_distance = np.partition(to_sample, crowd)[crowd]
+        distances = scipy.spatial.distance.cdist(z[[later]], z[candidates])[0]
         earlier = candidates[distances <= _FARTHEST_IN_CROWD * crowd_distance]
         # Merge the people of all these rows. `first` stays flat, so it is never searched.
         people = np.unique(first[[later, *earlier]])
@@ -98,7 +99,7 @@ def _limit(z: HostArray, sample: HostArray) -> float:
     chance = _FALSE_PAIRS / (len(z) * (len(z) - 1) / 2)
     s = np.logspace(-3, 6, 200)
     bound = ((np.log(chance) + np.log1p(2 * s[:, None] * weights).sum(1) / 2) / s).max()
-    median = np.median(pdist(sample))
+    median = np.median(scipy.spatial.distance.pdist(sample))
     return float(min(bound, (FARTHEST * median) ** 2))
 
 

@@ -138,6 +138,8 @@ def frequencies(
     names: Sequence[str], which: HostArray, weights: HostArray | float = 1.0
 ) -> pd.DataFrame:
     """How often each of these positions among `names` occurs. -1 is none."""
-    index = pd.Index(np.array(names, object)[which[which >= 0]], dtype=object, name="feature")
-    each = pd.DataFrame({"frequency": np.broadcast_to(weights, which.shape)[which >= 0]}, index)
-    return each.groupby(level=0, sort=False).sum()
+    taken = which >= 0
+    totals = np.bincount(which[taken], np.broadcast_to(weights, which.shape)[taken])
+    seen = pd.unique(which[taken])
+    index = pd.Index(np.array(names, object)[seen], dtype=object, name="feature")
+    return pd.DataFrame({"frequency": totals[seen]}, index)

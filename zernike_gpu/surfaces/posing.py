@@ -18,8 +18,8 @@ from zernike_gpu.kernels.device import Array, Device, HostArray
 _NODE_SPACING, _MARGIN = 1.5, 4  # In the template's vertex spacings, and in nodes.
 _KEPT_STARTS = 4  # Of either handedness.
 _STEPS_OF_STARTS = 5
-_ROUGH_STEPS, _MOST_FINE_STEPS = 3, 12  # Of the best start: with an eighth of the samples, and all.
-_SETTLED = 0.003  # A step that is shorter, as a share of the template's radius, is the last.
+_ROUGH_STEPS, _MOST_FINE_STEPS = 3, 24  # Of the best start: with an eighth of the samples, and all.
+_SETTLED = 0.0005  # A step that is shorter, as a share of the template's radius, is the last.
 _DAMPING = 1e-3  # So that a ball, which fits however it is turned, stays as it is.
 _UPRIGHT = 1 + 2 * np.cos(np.radians(50))  # The trace of the most that a head is ever tilted.
 _OVERTURNED = 1.5  # A pose that defies the header must fit so many times better.
