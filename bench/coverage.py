@@ -32,6 +32,7 @@ POPULATIONS = {
 SIZES = [(20, 20), (48, 19), (100, 100)]
 BOTH, VOLUME = "shape+raw_volume", "raw_volume"
 _NEW_PEOPLE = 10_000
+_CHANCE = {"auc": 0.5, "balanced_accuracy": 0.5, "r": 0.0}
 
 
 def _scores(stored: dict, people: pd.DataFrame) -> tuple[np.ndarray, float]:
@@ -81,6 +82,9 @@ def covered(
         for each in study.models
         if each["feature_set"] in (BOTH, VOLUME)
     }
+    if not (population.volume or population.factor or population.descriptor):
+        for metrics in true.values():  # These are then known exactly.
+            metrics |= {name: _CHANCE[name] for name in metrics if name in _CHANCE}
     own = "feature_set == @BOTH and protocol == @protocol"
     results = study.results.query(own).set_index("metric")
     gains = study.tables["differences"].query(f"{own} and baseline == @VOLUME").set_index("metric")

@@ -18,6 +18,7 @@ from .tables import Key, StudyTables
 from .targets import Contrast
 
 NESTED = "nested"
+_AT_CHANCE_WITHOUT_SIGNAL = ("auc", "matched_auc", "balanced_accuracy", "r", "adjusted_r")
 
 
 class Nested:
@@ -30,11 +31,16 @@ class Nested:
         self.results = comparison.evaluation(self.splits).results()
 
     def estimates(self, feature_set: FeatureSet) -> dict[str, Estimate]:
-        counted_in = self.target.counted_in
-        return {
-            name: interval(name, float(own.value), self._error(name, own), counted_in(name))
-            for name, own in self.results[feature_set].metrics.items()
-        }
+        estimates = {}
+        for name, own in self.results[feature_set].metrics.items():
+            error, people = self._error(name, own), self.target.counted_in(name)
+            estimate = interval(name, float(own.value), error, people)
+            # With no signal, what a fold holds in excess is what its model lacked. Every fold then
+            # scores below chance alike, and their spread does not show it.
+            if name in _AT_CHANCE_WITHOUT_SIGNAL and estimate.high < self.target.chance:
+                estimate = estimate._replace(high=self.target.chance)
+            estimates[name] = estimate
+        return estimates
 
     def differences(self, ours: Result, theirs: Result) -> dict[str, Estimate]:
         """Between two results on these folds."""

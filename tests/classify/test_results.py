@@ -117,6 +117,16 @@ def test_the_result_its_interval_and_the_gain(tmp_path, X, rng):
     assert area == pytest.approx(auc, abs=1e-3)
 
 
+def test_an_interval_of_noise_reaches_chance(rng):
+    """With equal means in both groups, every fold's model points the wrong way."""
+    volume = rng.normal(size=len(Y))
+    volume -= np.where(Y, volume[Y == 1].mean(), volume[Y == 0].mean())
+    results = study(table_of(rng.normal(size=(len(Y), 3)), h_volume_mm3=volume)).results
+    auc = results.query("feature_set != 'shape' and metric == 'auc'").iloc[0]
+    assert auc.estimate < 0.3
+    assert auc.high == 0.5
+
+
 def test_the_matched_auc(tmp_path, X):
     site = np.tile([0, 0, 0, 1], 10) ^ Y.astype(int)
     study(stored(tmp_path, table_of(X, site=site)), output=tmp_path)
