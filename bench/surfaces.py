@@ -86,15 +86,13 @@ def dent(meshes: Sequence[zg.Mesh], before: zg.Alignment, seed: int) -> dict[str
         [dented(meshes[i], template, vertex) for i in rows], template
     ).distances
     tests = two_groups(distances, group, seed)
-    gaps, found = (
-        np.linalg.norm(template.vertices - template.vertices[vertex], axis=1),
-        tests.p_fwe < 0.05,
-    )
+    gaps = np.linalg.norm(template.vertices - template.vertices[vertex], axis=1)
+    found = tests.p_fwe < 0.05
+    miss = gaps[found][tests.difference[found].argmin()] if found.any() else np.nan
     return {
         "found": found[gaps < 5].any(),
-        "miss of the deepest significant vertex": gaps[
-            np.where(found, tests.difference, 9).argmin()
-        ],
+        "miss of the deepest significant vertex": miss,
+        "within 3 mm": miss <= 3,
         "miss of the largest t": gaps[tests.t.argmin()],
         "depth": -tests.difference[gaps < 5].min(),
     }
