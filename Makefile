@@ -10,8 +10,8 @@ CUDA ?= $(if $(DRIVER_CUDA),$(if $(OLD_CARDS),12,$(DRIVER_CUDA)))
 GPU_EXTRA := $(if $(CUDA),cuda$(CUDA))
 DEV_EXTRAS := dev,segment,$(or $(GPU_EXTRA),nvrtc)
 # With no GPU, the tests take one release of PyTorch, and pip then prefers its CPU build wherever it
-# can see one: 0.2 GB in place of 3 GB (see docs/segment.md). Compiling all its modules in advance
-# would take twice as long as installing them.
+# can see one: 0.2 GB in place of 3 GB (see docs/install.md). Compiling every library's modules in
+# advance would take twice as long as installing them.
 TORCH ?= $(if $(GPU_EXTRA),,torch==2.13.0)
 
 .PHONY: demo install test bench clean
@@ -26,7 +26,7 @@ test: .venv/dev-$(GPU_EXTRA)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 bench: .venv/dev-$(GPU_EXTRA)
 	$(BIN)/python -m pip install --quiet ZMPY3D $(if $(GPU_EXTRA),ZMPY3D_CP)
@@ -45,5 +45,5 @@ $(BIN)/python:
 
 .venv/dev-$(GPU_EXTRA): pyproject.toml | $(BIN)/python
 	$(if $(TORCH),$(BIN)/python -m pip install --quiet --no-compile $(TORCH))
-	$(BIN)/python -m pip install --quiet --editable '.[$(DEV_EXTRAS)]' $(TORCH)
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$(DEV_EXTRAS)]' $(TORCH)
 	@touch $@
