@@ -11,7 +11,7 @@ GPU_EXTRA := $(if $(CUDA),cuda$(CUDA))
 DEV_EXTRAS := dev,segment,$(or $(GPU_EXTRA),nvrtc)
 # With no GPU, the tests take one release of PyTorch, and pip then prefers its CPU build wherever it
 # can see one: 0.2 GB in place of 3 GB (see docs/install.md). Compiling every library's modules in
-# advance would take twice as long as installing them.
+# advance would take twice as long as installing them, so the tests keep what they compile.
 TORCH ?= $(if $(GPU_EXTRA),,torch==2.13.0)
 
 .PHONY: demo install test bench clean
@@ -26,7 +26,7 @@ test: .venv/dev-$(GPU_EXTRA)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 bench: .venv/dev-$(GPU_EXTRA)
 	$(BIN)/python -m pip install --quiet ZMPY3D $(if $(GPU_EXTRA),ZMPY3D_CP)

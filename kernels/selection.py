@@ -147,8 +147,10 @@ def check_request(request: str | Device) -> None:
 def sized_request(request: str, cpu_seconds: Seconds) -> str:
     """The request, or "cpu" if it is "auto" and the job would not repay opening the GPU."""
     global _spent_on_cpu
+    if request != "auto":
+        return request
     has_been_opened = gpu_obstacle.cache_info().currsize > 0
-    if request != "auto" or has_been_opened or not gpu_may_be_usable():
+    if has_been_opened or not gpu_may_be_usable():
         return request
     total = _spent_on_cpu + (cpu_seconds() if callable(cpu_seconds) else cpu_seconds)
     if total >= SECONDS_TO_OPEN:

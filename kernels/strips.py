@@ -8,7 +8,7 @@ import numpy as np
 from .device import HostArray
 from .topology import merge_vertices
 
-_LONGEST = 7  # Faces. Longer strips save recurrences, but their numerators cost as much.
+_LONGEST = 6  # Faces. Longer strips save little more, and their numerators lose digits.
 
 
 class Strips(NamedTuple):

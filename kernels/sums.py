@@ -14,7 +14,7 @@ from .strips import Strips, strips_of
 
 _TILE = 2 * BLOCK
 _MOST_BLOCKS = 4096  # Per mesh: enough to fill any card, and a bound on the partial sums' memory.
-_ENTRIES = 350_000  # Numbers in each of the twin's arrays: enough to hide NumPy's calls.
+_ENTRIES = 300_000  # Numbers in each of the twin's arrays: enough to hide NumPy's calls.
 
 
 def direction_sums(device: Device, meshes: Meshes, frames: HostArray, sampling: Sampling) -> Array:

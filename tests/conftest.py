@@ -24,6 +24,11 @@ CHROMIUM_FLAGS = [
 ]
 
 
+def pytest_collection_modifyitems(items):
+    """The demo goes first. At the end, idle workers would split its tests, and run it twice."""
+    items.sort(key=lambda item: item.path.name != "test_demo.py")
+
+
 @pytest.fixture
 def gpu():
     """The real GPU where there is one, and otherwise the kernels' source on the host."""

@@ -1,5 +1,4 @@
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -91,11 +90,14 @@ def test_planted_effects_are_found_and_overlap(demo):
         assert (sign * np.diff(means[column].mean()[["CTR", "MCI", "AD"]]) > 0).all()
 
 
-def test_none_is_found_when_none_is_planted(demo, tmp_path, monkeypatch):
-    monkeypatch.setattr("zernike_gpu.demo.GROUPS", {"CTR": (15, 0.0), "AD": (15, 1.0)})
-    folder = shutil.copytree(demo[0], tmp_path / "again")  # A second run replaces the first.
-    table = folder / "features.csv"
-    zg.extract(write_cohort(folder, effect=0), table, features="shape,volume,surface,pet,texture")
+def test_none_is_found_when_none_is_planted(tmp_path):
+    folder, table = tmp_path, tmp_path / "features.csv"
+    (folder / "SYNTHETIC.txt").touch()  # An earlier demo's folder is used again.
+    (folder / "participants.tsv").touch()
+    manifest = write_cohort(folder, effect=0)
+    scans, groups = read(manifest), read(folder / "participants.tsv").group
+    scans[groups != "MCI"].to_csv(manifest, index=False)
+    zg.extract(manifest, table, features="shape,volume,surface,pet,texture")
     call = {"labels": folder / "participants.tsv", "contrasts": "CTR:AD"}
     tests = run_stats(table, "group", **call).tables
     assert min(tests["feature_tests"].q.min(), tests["surface_tests"].p_fwe.min()) > 0.05
