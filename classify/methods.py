@@ -88,7 +88,7 @@ def of_models(
         f"Models were scored in {REPEATS} repeats of {stratified}{FOLDS}-fold cross-validation"
         + ("." if folds == [FOLDS] else ", with fewer folds where there were too few people."),
         "The 95% confidence intervals use the standard error of Nadeau and Bengio (2003), times "
-        f"{in_words(widenings)}.",
+        f"{in_words(widenings)}. Any that lay wholly below chance was extended to reach it.",
         "The main result was fixed in advance as that of the feature set with every modality, or "
         "else the first that was defined. It counted as better than chance if its whole interval "
         "was, with no adjustment for several contrasts.",
