@@ -1,7 +1,6 @@
 """Files in, table out, through the command line and through Python. Start-up counts."""
 
 from collections.abc import Callable, Iterator
-from itertools import count as counting
 from pathlib import Path
 
 import nibabel as nib
@@ -17,8 +16,6 @@ from . import feeding, peers
 from .inputs import Inputs
 from .report import Row
 from .timing import Job, command, measure
-
-_fresh = counting()
 
 
 def expected_of(file: Path, labels: list[int]) -> np.ndarray:
@@ -38,7 +35,7 @@ def extracting(
         flags += ["--region" if name == "regions" else f"--{name}", value]
 
     def prepare(count: int) -> Job:
-        given, table = source(count), inputs.scratch / f"table{next(_fresh)}.csv"
+        given, table = source(count), inputs.fresh(".csv")
 
         def check(frame) -> None:
             if frame is None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
-from itertools import count as counting
 from pathlib import Path
 
 import nibabel as nib
@@ -20,8 +19,6 @@ from .inputs import Inputs
 from .report import Row
 from .surfaces import two_groups
 from .timing import Job, command, measure
-
-_fresh = counting()
 
 
 def _require(is_right: bool, what: str) -> None:
@@ -64,7 +61,7 @@ def _permutations(inputs: Inputs) -> Row:
 def _surface_tables(inputs: Inputs, size: int) -> Iterator[Row]:
     def job(in_python: bool, count: int) -> Job:
         crops = inputs.linked(tuple(inputs.crop_files), count)
-        table = inputs.scratch / f"surface{next(_fresh)}.csv"
+        table = inputs.fresh(".csv")
 
         def check(_) -> None:
             measured = pd.read_csv(table).h_surface_0.notna().sum()
@@ -87,7 +84,7 @@ def _registration(inputs: Inputs) -> Iterator[Row]:
     voxels = np.asanyarray(dynamic.dataobj).mean(3).astype(np.int16)
 
     def extracting(shift: float, segmentation: Path):
-        pet, affine = inputs.scratch / f"static{next(_fresh)}.nii.gz", dynamic.affine.copy()
+        pet, affine = inputs.fresh(".nii.gz"), dynamic.affine.copy()
         affine[1, 3] += shift
         nib.save(nib.Nifti1Image(voxels, affine), pet)
         manifest = pet.with_name(f"{pet.name}.csv")
@@ -116,7 +113,7 @@ def _segment(inputs: Inputs, data: Path, size: int) -> Iterator[Row]:
     nib.save(nib.Nifti1Image(np.int16(4 * image.get_fdata() + noise), image.affine), head)
 
     def job(in_python: bool, count: int) -> Job:
-        t1s, out = inputs.linked((head,), count), inputs.scratch / f"segmented{next(_fresh)}"
+        t1s, out = inputs.linked((head,), count), inputs.fresh()
 
         def check(_) -> None:
             volumes = zg.extract(out, features="volume").hippocampus_volume_mm3

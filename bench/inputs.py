@@ -2,6 +2,7 @@
 
 import json
 from functools import cached_property
+from itertools import count as counting
 from itertools import cycle
 from pathlib import Path
 
@@ -22,6 +23,11 @@ class Inputs:
     def __init__(self, data: Path | None, scratch: Path) -> None:
         self.data, self.scratch = data and data.resolve(), scratch
         self.rng = np.random.default_rng(7)
+        self._numbers = counting()
+
+    def fresh(self, suffix: str = "") -> Path:
+        """A name that no run has used, so that none finds an earlier one's results."""
+        return self.scratch / f"fresh{next(self._numbers)}{suffix}"
 
     @cached_property
     def crop_files(self) -> list[Path]:

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 from msgspec.structs import replace
 
 from zernike_gpu.core.ids import (
@@ -19,6 +18,7 @@ from zernike_gpu.core.ids import (
 )
 from zernike_gpu.errors import SettingsError
 from zernike_gpu.kernels.device import HostArray
+from zernike_gpu.shapes.parts import connected
 
 from .joining import SHARED, shared_clock
 from .people import People, Row
@@ -123,8 +123,7 @@ def _components(clues: Sequence[Clues]) -> HostArray:
             if clue is not None:
                 starts.append(first.setdefault(clue, row))
                 ends.append(row)
-    links = scipy.sparse.coo_array((np.ones(len(starts)), (starts, ends)), shape=(count, count))
-    return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1])
+    return connected(count, np.array(starts, int), np.array(ends, int))
 
 
 def _visits(rows: list[Row]) -> list[str]:
