@@ -30,6 +30,7 @@ def mean_roc(scores: HostArray, truth: HostArray) -> dict[str, HostArray]:
         scored = ~np.isnan(own)
         negatives, positives = (np.sort(own[scored & (group == side)]) for side in (0, 1))
         if len(negatives) and len(positives):
+            # As `roc`, whose checks would add 40 ms to each feature set's 100 splits.
             thresholds = np.append(np.inf, np.unique(own[scored])[::-1])
             false = 1 - negatives.searchsorted(thresholds) / len(negatives)
             true = 1 - positives.searchsorted(thresholds) / len(positives)

@@ -25,7 +25,7 @@ _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # In the driver's CUdevice_attrib
 _TURING = (7, 5)  # The oldest compute capability that CUDA 13 compiles for.
 
 SECONDS_TO_OPEN = 1.2
-"""What importing CuPy and starting a card add to a command, as measured with an H100."""
+"""An estimate of what importing CuPy and starting a card add to a command."""
 Seconds: TypeAlias = float | Callable[[], float]
 
 _spent_on_cpu = 0.0  # Seconds of small jobs, so that a loop of them opens the GPU in the end.
@@ -169,7 +169,7 @@ def select_device(request: str | Device = "auto", cpu_seconds: Seconds = inf) ->
             when it passes over a GPU that is present but unusable. A device is returned as it is.
         cpu_seconds: About how long the job would take on the CPU, or a function that says so and
             is called only if that matters. Until a process has opened the GPU, "auto" takes the
-            CPU for jobs that add up to less than the 1.2 s that opening it takes.
+            CPU for jobs that add up to less than 1.2 s, which opening it is taken to cost.
 
     Returns:
         A device, whose `kind` is "cpu" or "cuda" and whose `name` describes it.

@@ -1,6 +1,6 @@
 """About how long one CPU core takes over shapes' moments, for the choice of a device.
 
-The rates are those that `python -m bench` measures at order 20.
+The rates are rough ones, at order 20.
 """
 
 from math import inf, prod
